@@ -1,0 +1,137 @@
+"""Categorical columns, independent within a class."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from culmen import limits
+from culmen.blocks.base import Context, Estimate, Placement, expect, new_scores, placed, ratio
+from culmen.blocks.normal import named
+from culmen.kernels import counts
+from culmen.kernels.lanes import WIDTH
+from culmen.tables.batch import Batch
+from culmen.tables.schema import Record
+from culmen.tables.values import Values, as_columns
+
+
+def _edges(tables: tuple[np.ndarray, ...]) -> np.ndarray:
+    return np.cumsum([0, *(table.shape[1] for table in tables)])
+
+
+def _check_size(classes: int, levels: int) -> None:
+    remedy = "Leave out identifiers and free text."
+    limits.require(classes * levels, limits.TABLE_CELLS // 4, "classes x categories", remedy)
+
+
+class Categorical(Record, tag="categorical"):
+    """For each column, the probability of each level by class, and the weight of its evidence."""
+
+    probability: tuple[np.ndarray, ...]
+    evidence: np.ndarray | None = None
+
+    @cached_property
+    def log_tables(self) -> list[np.ndarray]:
+        """Weighted log probabilities. The floor lets a row that rules out every class be scored."""
+        weights = np.ones(len(self.probability)) if self.evidence is None else self.evidence
+        pairs = zip(self.probability, weights, strict=True)
+        return [weight * np.log(np.maximum(table, 1e-300)) for table, weight in pairs]
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        logs = np.concatenate(self.log_tables, axis=1)
+        table = np.zeros((logs.shape[1], -(-len(logs) // WIDTH) * WIDTH))
+        table[:, : len(logs)] = logs.T
+        return _edges(self.probability), table
+
+    def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
+        columns = as_columns(values)
+        out = new_scores(len(self.probability[0]), columns.count)
+        counts.score_levels(columns.layout, columns.start, columns.count, *self._table, out)
+        return out
+
+    def typicality(self, values: Values) -> None:
+        return None
+
+    def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        draws = [rng.choice(len(t[c]), count, p=t[c] / t[c].sum()) for t in self.probability]
+        return np.array(draws, np.float64).T
+
+    def check(self, classes: int, width: int) -> None:
+        if len(self.probability) != width:
+            raise ValueError("`probability` needs a table for each column")
+        for table in self.probability:
+            expect("probability", table, (classes, table.shape[-1] if table.ndim else 0), 0.0)
+            if not np.allclose(table.sum(axis=1), 1.0):
+                raise ValueError("`probability` does not sum to 1")
+        if self.evidence is not None:
+            expect("evidence", self.evidence, (width,), 0.0)
+
+
+class LevelCounts(Record, tag="level counts"):
+    """For each column, the weight of each level by class."""
+
+    counts: tuple[np.ndarray, ...]
+
+    @staticmethod
+    def of(batch: Batch) -> LevelCounts:
+        sizes = [len(batch.schema.levels[name]) for name in batch.schema.names]
+        return LevelCounts.of_rows(
+            batch.values, batch.codes, batch.weights, len(batch.classes), sizes
+        )
+
+    @staticmethod
+    def of_rows(
+        values: Values, codes: np.ndarray, weights: np.ndarray, classes: int, sizes: list[int]
+    ) -> LevelCounts:
+        _check_size(classes, sum(sizes))
+        columns, edges = as_columns(values), np.cumsum([0, *sizes])
+        out = np.zeros((classes, edges[-1]))
+        counts.tally_levels(columns.layout, columns.start, codes, weights, edges, out)
+        return LevelCounts(tuple(np.split(out, edges[1:-1], axis=1)))
+
+    @property
+    def observed(self) -> np.ndarray:
+        return np.array([table.sum(axis=1) for table in self.counts]).T
+
+    def merge(self, other: LevelCounts) -> LevelCounts:
+        return LevelCounts(tuple(a + b for a, b in zip(self.counts, other.counts, strict=True)))
+
+    def place(self, placement: Placement) -> LevelCounts:
+        _check_size(len(placement.classes), sum(map(len, placement.levels)))
+        pairs = zip(self.counts, placement.levels, strict=True)
+        return LevelCounts(tuple(placed(placed(t.T, old).T, placement.classes) for t, old in pairs))
+
+    def estimate(self, context: Context) -> Estimate:
+        notes = []
+        sizes = np.array([table.shape[1] for table in self.counts])
+        if (sizes < 2).any():
+            notes.append(f"Left out, since it never varies: {named(context.names, sizes < 2)}.")
+        used, tables, leaks, unique = np.flatnonzero(sizes > 1), [], [], []
+        for j in used:
+            tally = self.counts[j]
+            smoothed = np.where(
+                tally.any(axis=1, keepdims=True), tally + context.recipe.smoothing, 1.0
+            )
+            tables.append(ratio(smoothed, smoothed.sum(axis=1, keepdims=True)))
+            if sizes[j] > 20 and sizes[j] > 0.9 * tally.sum():
+                unique.append(j)
+            elif tally.sum() > 4 * sizes[j] and ((tally > 0).sum(axis=0) == 1).all():
+                leaks.append(j)
+        if leaks and len(context.classes) > 1:
+            notes.append(
+                "Each of its values occurs in one class only, so it is a possible leak of the "
+                f"answer: {named(context.names, np.array(leaks))}. It is used; leave it out if new "
+                "rows will not have it."
+            )
+        if unique:
+            shown = named(context.names, np.array(unique))
+            notes.append(f"Nearly every value differs, as in an identifier: {shown}. Leave it out.")
+        return Estimate(Categorical(tuple(tables)) if tables else None, used, notes)
+
+    def check(self, classes: int, width: int) -> None:
+        if len(self.counts) != width:
+            raise ValueError("`counts` needs a table for each column")
+        for table in self.counts:
+            expect("counts", table, (classes, table.shape[-1] if table.ndim else 0), 0.0)

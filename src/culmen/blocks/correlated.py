@@ -1,0 +1,202 @@
+"""The multivariate normal, or Student-t, density."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from culmen.blocks import normal
+from culmen.blocks.base import expect, new_scores
+from culmen.blocks.gaps import GappyRows, Precision
+from culmen.blocks.normal import Doubt, Tails
+from culmen.kernels import linalg
+from culmen.kernels import normal as kernels
+from culmen.kernels.lanes import WIDTH
+from culmen.tables.schema import Record
+from culmen.tables.values import Columns, Values, as_columns
+
+_NO_TARGETS = np.empty((0, 0))
+
+
+class Correlated(Record, tag="correlated"):
+    """A mean for each class, and a covariance for each or one for all."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+    tails: Tails | None = None
+    doubt: Doubt | None = None
+
+    @property
+    def shared(self) -> bool:
+        return len(self.covariance) < len(self.mean)
+
+    @cached_property
+    def factor(self) -> np.ndarray:
+        """Lower Cholesky factors of the covariances."""
+        factor, shares = linalg.cholesky(self.covariance)
+        if not shares.all():
+            raise ValueError("a covariance is not positive definite")
+        return factor
+
+    @cached_property
+    def whitener(self) -> np.ndarray:
+        """Inverses of `factor`, with rows padded to a multiple of 4."""
+        return linalg.invert_lower(self.factor)
+
+    @cached_property
+    def log_det(self) -> np.ndarray:
+        return np.asarray(2 * np.log(self.factor.diagonal(0, 1, 2)).sum(axis=1))
+
+    @cached_property
+    def _precision(self) -> Precision:
+        return Precision.of(self.mean, self.whitener)
+
+    @cached_property
+    def _frame(self) -> tuple[np.ndarray, np.ndarray]:
+        """Centres to subtract before whitening and, for a shared covariance, the whitened means."""
+        if not self.shared:
+            return np.ascontiguousarray(self.mean), _NO_TARGETS
+        # The median, so that one wild class does not cost the others their digits.
+        centre = np.sort(self.mean, axis=0)[len(self.mean) // 2]
+        return centre[None], linalg.product(self.mean - centre, self.whitener[0].T)
+
+    @cached_property
+    def slopes(self) -> np.ndarray | None:
+        """Relative scores as slopes @ (x - centre, 1), where they are linear and keep their digits."""
+        if not self.shared or self.tails is not None:
+            return None
+        targets, (classes, width) = self._frame[1], self.mean.shape
+        squares = (targets * targets).sum(axis=1)
+        if classes > 2 and np.sort(squares)[-2] > 1e6:
+            return None
+        slopes = np.zeros((-(-classes // 4) * 4, width + 1))
+        slopes[:classes, :width] = linalg.product(targets, self.whitener[0])
+        slopes[:classes, width] = -0.5 * squares
+        return slopes
+
+    @property
+    def centre(self) -> np.ndarray:
+        """The origin of `slopes`."""
+        return np.asarray(self._frame[0][0])
+
+    def log_constant(self, log_det: np.ndarray, dimensions: np.ndarray | float) -> np.ndarray:
+        """The log density at each class's mean, as (classes, 1 or rows)."""
+        dof = None if self.tails is None else self.tails.dof[:, None]
+        stretch = 1.0 if self.tails is None else self.tails.stretch[:, None]
+        constant = normal.log_constant(dof, dimensions) - 0.5 * dimensions * np.log(stretch)
+        return np.asarray(constant - 0.5 * log_det)
+
+    @cached_property
+    def _terms(self) -> tuple[np.ndarray, np.ndarray]:
+        terms = np.zeros((len(self.mean), 3))
+        terms[:, :1] = self.log_constant(self.log_det[:, None], self.mean.shape[1])
+        terms[:, 1] = 1.0 if self.tails is None else 1 / self.tails.stretch
+        terms[:, 2] = 0.0 if self.tails is None else self.tails.dof
+        return terms, np.full(WIDTH, float(self.mean.shape[1]))
+
+    def marginal(self, columns: np.ndarray) -> Correlated:
+        covariance = self.covariance[:, columns[:, None], columns]
+        return Correlated(self.mean[:, columns], covariance, self.tails, self.doubt)
+
+    def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
+        columns = as_columns(values)
+        out = new_scores(len(self.mean), columns.count)
+        if relative and (slopes := self.slopes) is not None:
+            where = columns.layout, columns.start, columns.count
+            if kernels.linear(*where, self._frame[0][0], slopes, out):
+                return out
+        elif self._measure(columns, out):
+            kernels.to_log_density(out, *self._terms)
+            return out
+        else:
+            kernels.to_log_density(out, *self._terms)
+        absent = columns.absent
+        if absent.any() and not absent.all():
+            present = np.flatnonzero(~absent)
+            return self.marginal(present).log_likelihood(columns.select(present), relative)
+        rows = np.flatnonzero(~np.isfinite(out[:, : columns.count]).all(axis=0))
+        distance, log_det, dimensions = self._measure_with_gaps(columns.dense(rows))
+        scores, padded = new_scores(len(out), len(rows)), new_scores(1, len(rows))[0]
+        scores[:, len(rows) :], padded[len(rows) :] = 0.0, 0.0
+        scores[:, : len(rows)], padded[: len(rows)] = distance, dimensions
+        kernels.to_log_density(scores, self._terms[0] * [0.0, 1.0, 1.0], padded)
+        constants = self.log_constant(np.zeros((1, 1)), np.arange(columns.width + 1.0))
+        out[:, rows] = scores[:, : len(rows)] + constants[:, dimensions] - 0.5 * log_det
+        return out
+
+    def _measure(self, columns: Columns, out: np.ndarray) -> bool:
+        centres, targets = self._frame
+        where = columns.layout, columns.start, columns.count
+        return kernels.distances(*where, centres, self.whitener, targets, out)
+
+    def _measure_with_gaps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Distances and log determinants (classes, rows) over each row's observed cells; their number.
+
+        A row's marginal distance is its full distance once each gap holds its conditional mean.
+        """
+        gappy = GappyRows.sorted(normal.held_in(rows, self.mean, self.covariance.diagonal(0, 1, 2)))
+        distance, log_det = np.empty((2, len(self.mean), len(rows)))
+        one = new_scores(1, len(rows))
+        for c in range(len(self.mean)):
+            g = 0 if self.shared else c
+            filled, lost = self._precision.complete(gappy, np.full(len(rows), c, np.int32))
+            centre, whitener = self.mean[c : c + 1].copy(), self.whitener[g : g + 1]
+            kernels.distances(filled.layout, 0, len(rows), centre, whitener, _NO_TARGETS, one)
+            distance[c, gappy.order] = one[0, : len(rows)]
+            log_det[c, gappy.order] = self.log_det[g] + lost
+        dimensions = rows.shape[1] - np.isnan(rows).sum(axis=1)
+        log_det[:, dimensions == 0] = 0.0
+        return distance, log_det, dimensions
+
+    def distances(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """Squared Mahalanobis distances (classes, rows) over the observed cells, and their number."""
+        columns = as_columns(values)
+        scores, dimensions = (
+            new_scores(len(self.mean), columns.count),
+            np.full(values.count, values.width),
+        )
+        out = scores[:, : columns.count]
+        if not self._measure(columns, scores):
+            rows = np.flatnonzero(~np.isfinite(out).all(axis=0))
+            out[:, rows], _, dimensions[rows] = self._measure_with_gaps(columns.dense(rows))
+        return out, dimensions
+
+    def typicality(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        distance, dimensions = self.distances(values)
+        return self.tail(distance, dimensions), dimensions > 0
+
+    def tail(self, distance: np.ndarray, dimensions: np.ndarray) -> np.ndarray:
+        """The chance that a new member of each class lies at least this far out."""
+        from scipy.special import chdtrc, fdtrc
+
+        q = np.maximum(dimensions, 1)
+        if self.doubt is not None:
+            df = self.doubt.df[:, None]
+            dof = np.maximum(df - q + 1, 1.0)
+            return np.asarray(
+                fdtrc(q, dof, distance / self.doubt.inflation[:, None] * dof / (df * q))
+            )
+        if self.tails is not None:
+            dof, stretch = self.tails.dof[:, None], self.tails.stretch[:, None]
+            return np.asarray(fdtrc(q, dof, distance / (stretch * q)))
+        return np.asarray(chdtrc(q, distance))
+
+    def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        noise = rng.standard_normal((count, self.mean.shape[1]))
+        if self.tails is not None:
+            dof = self.tails.dof[c]
+            noise *= np.sqrt(self.tails.stretch[c] * dof / rng.chisquare(dof, (count, 1)))
+        return np.asarray(self.mean[c] + noise @ self.factor[0 if self.shared else c].T)
+
+    def check(self, classes: int, width: int) -> None:
+        expect("mean", self.mean, (classes, width))
+        matrices = 1 if self.covariance.shape[:1] == (1,) else classes
+        expect("covariance", self.covariance, (matrices, width, width))
+        scale = np.sqrt(abs(self.covariance.diagonal(0, 1, 2)))
+        lopsided = abs(self.covariance - self.covariance.transpose(0, 2, 1))
+        if (lopsided > 1e-9 * scale[:, :, None] * scale[:, None]).any():
+            raise ValueError("a covariance is not symmetric")
+        expect("covariance", self.whitener, self.whitener.shape)
+        for part in filter(None, (self.tails, self.doubt)):
+            part.check((classes,))

@@ -1,0 +1,157 @@
+"""Normal columns that are independent within a class."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from culmen.blocks import normal
+from culmen.blocks.base import Context, Estimate, Placement, expect, new_scores, placed, ratio
+from culmen.blocks.normal import Doubt, Tails
+from culmen.kernels import moments
+from culmen.kernels import normal as kernels
+from culmen.tables.batch import Batch
+from culmen.tables.schema import Record
+from culmen.tables.values import Columns, Values, as_columns
+
+
+class Independent(Record, tag="independent"):
+    """A normal, or a Student-t, for each (class, column)."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    tails: Tails | None = None
+    doubt: Doubt | None = None
+
+    @cached_property
+    def terms(self) -> np.ndarray:
+        """By (class, column): the mean, then a, b and c of `b - z²` or `b - c log(1 + z²)`,
+        where z = a (x - mean)."""
+        if self.tails is None:
+            constant = normal.log_constant(None, 1.0) - 0.5 * np.log(self.variance)
+            return np.stack([self.mean, np.sqrt(0.5 / self.variance), constant], axis=2)
+        dof, square = self.tails.dof, self.variance * self.tails.stretch
+        constant = normal.log_constant(dof, 1.0) - 0.5 * np.log(square)
+        return _student_terms(self.mean, dof * square, constant, (dof + 1) / 2)
+
+    def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
+        return self._run(as_columns(values), self.terms)
+
+    def _run(self, values: Columns, terms: np.ndarray) -> np.ndarray:
+        kernel = kernels.independent if terms.shape[2] == 3 else kernels.independent_student
+        out = new_scores(len(terms), values.count)
+        if not kernel(values.layout, values.start, values.count, terms, out):
+            near = Columns.of_matrix(normal.held_in(values.dense(), self.mean, self.variance))
+            kernel(near.layout, 0, near.count, terms, out)
+        return out
+
+    @cached_property
+    def _chi_square_terms(self) -> np.ndarray:
+        zero = np.zeros_like(self.mean)
+        if self.doubt is None:
+            return np.stack([self.mean, self.variance**-0.5, zero], axis=2)
+        df = np.maximum(self.doubt.df, 1.0)
+        return _student_terms(self.mean, df * self.doubt.inflation * self.variance, zero, df - 0.5)
+
+    def typicality(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's t becomes a normal score, z² = (df - ½) log(1 + t²/df); they add to χ²."""
+        from scipy.special import chdtrc
+
+        columns = as_columns(values)
+        squares = -self._run(columns, self._chi_square_terms)[:, : values.count]
+        dimensions = (~np.isnan(columns.dense())).sum(axis=1)
+        return chdtrc(np.maximum(dimensions, 1), abs(squares)), dimensions > 0
+
+    def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        shape = count, self.mean.shape[1]
+        if self.tails is None:
+            noise = rng.standard_normal(shape)
+        else:
+            noise = rng.standard_t(self.tails.dof[c], shape) * np.sqrt(self.tails.stretch[c])
+        return np.asarray(self.mean[c] + noise * np.sqrt(self.variance[c]))
+
+    def check(self, classes: int, width: int) -> None:
+        expect("mean", self.mean, (classes, width))
+        expect("variance", self.variance, (classes, width), 1e-305)
+        for part in filter(None, (self.tails, self.doubt)):
+            part.check((classes, width))
+
+
+def _student_terms(
+    mean: np.ndarray, square: np.ndarray, constant: np.ndarray, power: np.ndarray
+) -> np.ndarray:
+    ends_run = np.ones_like(power)
+    ends_run[:, :-1] = power[:, :-1] != power[:, 1:]
+    ends_run[:, 63::64] = 1.0
+    return np.stack([mean, square**-0.5, constant, power, ends_run], axis=2)
+
+
+class ColumnMoments(Record, tag="column moments"):
+    """Weight, mean and centred squares by (class, column), and each column's lowest and highest."""
+
+    observed: np.ndarray
+    mean: np.ndarray
+    squares: np.ndarray
+    bounds: np.ndarray
+
+    @staticmethod
+    def of(batch: Batch) -> ColumnMoments:
+        return ColumnMoments.of_rows(batch.values, batch.codes, batch.weights, len(batch.classes))
+
+    @staticmethod
+    def of_rows(
+        values: Values, codes: np.ndarray, weights: np.ndarray, classes: int
+    ) -> ColumnMoments:
+        columns = as_columns(values)
+        out, bounds = np.empty((3, classes, columns.width)), np.empty((2, columns.width))
+        moments.column_moments(columns.layout, columns.start, codes, weights, out, bounds)
+        normal.check_finite(out)
+        return ColumnMoments(out[0], out[1], np.maximum(out[2], 0.0), bounds)
+
+    def merge(self, other: ColumnMoments) -> ColumnMoments:
+        mean, step = normal.merged_mean((self.observed, other.observed), (self.mean, other.mean))
+        squares = self.squares + other.squares + step * step
+        bounds = normal.merged_bounds(self.bounds, other.bounds)
+        return ColumnMoments(self.observed + other.observed, mean, squares, bounds)
+
+    def place(self, placement: Placement) -> ColumnMoments:
+        parts = self.observed, self.mean, self.squares
+        observed, mean, squares = (placed(part, placement.classes) for part in parts)
+        return ColumnMoments(observed, mean, squares, self.bounds)
+
+    def estimate(self, context: Context) -> Estimate:
+        notes: list[str] = []
+        used = normal.varying(self.bounds, context, notes)
+        if not len(used):
+            return Estimate(None, used, notes)
+        seen, mean, squares = self.observed[:, used], self.mean[:, used], self.squares[:, used]
+        spread = normal.has_spread(squares, seen, mean)
+        df = normal.divisor(seen, 1.0)
+        count = seen if context.recipe.estimate == "mle" else df
+        variance = ratio(squares, count)
+        borrows = ~spread | (seen == 2)
+        if borrows.any():
+            names = [context.names[j] for j in used]
+            lent = normal.reference_variance(variance * spread, seen, mean, names, notes)
+            # The lent variance counts as one more row.
+            df = np.where(borrows, np.maximum(seen, 1.0), df)
+            count = np.where(borrows, df, count)
+            variance = np.where(borrows, ratio(squares * spread + lent, df), variance)
+            df = np.where(borrows, np.maximum(df, 3.0), df)
+            few = ((seen > 0) & (seen <= 2) & borrows).any(axis=1)
+            normal.note_borrowing(few, "only one or two values were measured", context, notes)
+            flat = (seen > 2) & ~spread & spread.any(axis=0)
+            why = f"no variation in {normal.named(names, flat.any(axis=0))}"
+            normal.note_borrowing(flat.any(axis=1), why, context, notes)
+        inflation = (1 + 1 / np.maximum(seen, 1.0)) * np.where(borrows, 1.0, count / df)
+        tails = Tails(df, inflation) if context.recipe.estimate == "predictive" else None
+        mean = normal.stand_in_means(seen, mean)
+        variance = np.maximum(variance, 1e-300)
+        return Estimate(Independent(mean, variance, tails, Doubt(df, inflation)), used, notes)
+
+    def check(self, classes: int, width: int) -> None:
+        expect("observed", self.observed, (classes, width), 0.0)
+        expect("mean", self.mean, (classes, width))
+        expect("squares", self.squares, (classes, width), 0.0)
+        expect("bounds", self.bounds, (2, width))

@@ -1,0 +1,198 @@
+"""What every estimator does once it has a model."""
+
+from __future__ import annotations
+
+import copy
+import os
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from culmen.blocks.base import Kind, Recipe
+from culmen.errors import DataError, warn
+from culmen.kernels.threads import thread_count
+from culmen.model import describe, file
+from culmen.model.decide import decide
+from culmen.model.explain import Explanation, explain
+from culmen.model.model import Model
+from culmen.model.recipe import make_recipe, user_priors
+from culmen.tables.batch import Batch, scoring_values, training_batch
+from culmen.tables.frames import like
+from culmen.tables.labels import check_weights, encode_labels
+from culmen.tables.schema import Schema
+from culmen.tables.values import Values
+
+_SETTINGS = ("priors", "estimate", "shrinkage", "pooling", "smoothing", "random_state")
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """The members that all of culmen's estimators share."""
+
+    kind: ClassVar[Kind]
+    priors: Any
+    n_jobs: int | None
+    _model: Model
+
+    def _recipe(self) -> Recipe:
+        thread_count(self.n_jobs)
+        own = vars(self)
+        return make_recipe(self.kind, **{name: own[name] for name in _SETTINGS if name in own})
+
+    def _batch(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Batch:
+        if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        families = getattr(self, "families", None)
+        return training_batch(X, y, weights, families=families, like=like, n_jobs=self.n_jobs)
+
+    def _adopt(self, model: Model) -> Self:
+        self._model = model
+        for note in model.notes:
+            warn(note)
+        return self
+
+    @classmethod
+    def _wrap(cls, model: Model) -> Self:
+        """An estimator around a model, with the parameters that would fit it again."""
+        estimator = cls()
+        settings = {
+            name: getattr(model.recipe, name) for name in _SETTINGS if name in vars(estimator)
+        }
+        estimator.set_params(**settings | {"priors": user_priors(model.recipe)})
+        estimator._model = model
+        return estimator
+
+    @property
+    def model_(self) -> Model:
+        """The engine's model, for culmen's own functions."""
+        try:
+            return self._model
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet: call fit."
+            ) from None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.model_.labels
+
+    @property
+    def priors_(self) -> np.ndarray:
+        return self.model_.priors.copy()
+
+    @property
+    def means_(self) -> np.ndarray:
+        """(classes, numeric columns)."""
+        return describe.means(self.model_)
+
+    @property
+    def covariances_(self) -> np.ndarray:
+        """(classes, numeric columns, numeric columns)."""
+        return describe.covariances(self.model_)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.model_.schema.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.model_.schema.named:
+            raise AttributeError("The model was fitted on columns without names.")
+        return np.array(self.model_.schema.names, object)
+
+    def _values(self, X: Any) -> Values:
+        return scoring_values(X, self.model_.schema, None, self.n_jobs)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row. It never abstains; `decide` can."""
+        return np.asarray(self.classes_[self.model_.likeliest(self._values(X), self.n_jobs)])
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The posterior probability of each class, as (rows, classes)."""
+        return self.model_.posterior(self._values(X), False, self.n_jobs)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log of `predict_proba`, exact even where the probability rounds to 0."""
+        return self.model_.posterior(self._values(X), True, self.n_jobs)
+
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        """Log prior plus log likelihood, before they are normalised."""
+        scores = self.model_.log_likelihood(self._values(X), self.n_jobs)
+        scores += self.model_.log_priors
+        return scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of labelled rows whose likeliest class is the right one."""
+        calls = self.model_.likeliest(self._values(X), self.n_jobs)
+        classes, codes = encode_labels(y, self.n_jobs)
+        if len(codes) != len(calls) or not classes:
+            raise DataError(f"There are {len(calls):,} rows but {(codes >= 0).sum():,} labels.")
+        index = {label: c for c, label in enumerate(self.model_.classes)}
+        right = np.array([index.get(label, -1) for label in classes])[codes] == calls
+        weights = check_weights(sample_weight, len(codes))
+        return float(np.average(right, weights=(codes >= 0) * (weights if len(weights) else 1.0)))
+
+    def typicality(self, X: Any) -> np.ndarray:
+        """The chance that a true member of each class lies at least this far out: (rows, classes)."""
+        return self.model_.typicality(self._values(X), self.n_jobs)
+
+    def decide(self, X: Any, certainty: float = 0.0, costs: Any = None) -> Any:
+        """A table of decision, status, likeliest, probability, typicality and p_<class>.
+
+        A row is `called` unless its likeliest class is below `certainty` (`undecided`), it fits no
+        class (`atypical`), or nothing was measured (`no_data`). With `costs[truth][call]`, the
+        decision is the call with the least expected cost.
+        """
+        return like(
+            decide(self.model_, self._values(X), certainty, costs, self.n_jobs), X, rows=True
+        )
+
+    def explain(self, row: Any) -> Explanation:
+        """Prior, likelihood and posterior after each measurement of one row, in the order given."""
+        return explain(self.model_, row)
+
+    def with_priors(self, priors: Any) -> Self:
+        """A copy with other priors. Nothing is refitted."""
+        other = copy.copy(self)
+        other.priors, other._model = priors, self.model_.with_priors(priors)
+        return other
+
+    def sample(self, n: int, random_state: Any = None) -> tuple[Any, np.ndarray]:
+        """Draw `n` new rows and their labels: an array, or a Polars frame if columns have names."""
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise DataError(f"n must be a whole number, 0 or more, not {n!r}.")
+        schema = self.model_.schema
+        rows, codes = describe.sample(self.model_, n, np.random.default_rng(random_state))
+        if not schema.named and not schema.levels:
+            return rows, self.classes_[codes]
+        import polars as pl
+
+        def column(name: str, values: np.ndarray) -> pl.Series:
+            series = pl.Series(name, values, nan_to_null=True)
+            if name not in schema.levels:
+                return series
+            return pl.Series(name, schema.levels[name], pl.String).gather(series.cast(pl.UInt32))
+
+        frame = pl.DataFrame([column(name, rows[:, j]) for j, name in enumerate(schema.names)])
+        return frame, self.classes_[codes]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `culmen.load` and the command line."""
+        file.save(self.model_, path)
+
+    def to_sql(self, table: str, dialect: str = "sqlite") -> str:
+        """A query that scores `table`, for "sqlite", "duckdb" or "postgres"."""
+        from culmen.export.sql import to_sql
+
+        return to_sql(self.model_, table, dialect)

@@ -1,0 +1,168 @@
+"""The three textbook models."""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+from typing import Any, Self
+
+from culmen.blocks.base import Recipe
+from culmen.errors import DataError, warn
+from culmen.estimators.base import Classifier
+from culmen.fitting.chunks import summarize
+from culmen.model.estimate import estimate
+from culmen.model.given import from_params
+from culmen.model.model import Model
+from culmen.model.summary import Summary
+from culmen.tables.batch import Families
+from culmen.tables.labels import encode_labels, sort_classes
+
+
+class _Learning:
+    """A summary that may grow, and its model, which is estimated only when someone asks."""
+
+    def __init__(self, summary: Summary, recipe: Recipe, n_jobs: int | None) -> None:
+        self.summary, self.recipe, self.n_jobs = summary, recipe, n_jobs
+
+    @cached_property
+    def model(self) -> Model:
+        model = estimate(self.summary, self.recipe, partial=True, n_jobs=self.n_jobs)
+        for note in model.notes:
+            warn(note)
+        return model
+
+
+class FixedClassifier(Classifier):
+    """A model whose shape is given, so that it can learn in parts."""
+
+    _learning: _Learning
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a table. Weights are frequencies; rows with no label are left out."""
+        recipe = self._recipe()
+        summary = summarize(self._batch(X, y, sample_weight), self.kind, self.n_jobs)
+        model = estimate(summary, recipe, n_jobs=self.n_jobs)
+        self._learning = _Learning(summary, recipe, self.n_jobs)
+        return self._adopt(model)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, as if all had come in one `fit`.
+
+        New classes may arrive at any time; `classes` only reserves their columns in advance.
+        """
+        before = self._summary() if self.__sklearn_is_fitted__() else None
+        batch = self._batch(X, y, sample_weight, before and before.schema)
+        summary = summarize(batch, self.kind, self.n_jobs)
+        if classes is not None:
+            reserved = sort_classes(summary.classes + encode_labels(classes)[0])
+            summary = summary.over(summary.schema, reserved)
+        return self._continue(summary if before is None else before.merge(summary))
+
+    def merge(self, other: Self) -> Self:
+        """A new estimator, with this one's settings, that has learnt from the rows of both."""
+        if type(other) is not type(self):
+            raise DataError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
+        return copy.copy(self)._continue(self._summary().merge(other._summary()))
+
+    def _summary(self) -> Summary:
+        summary = self._learning.summary if "_learning" in vars(self) else self.model_.summary
+        if summary is None:
+            raise DataError("A model made by from_params has no rows to add to. Fit one on data.")
+        return summary
+
+    def _continue(self, summary: Summary) -> Self:
+        self._learning = _Learning(summary, self._recipe(), self.n_jobs)
+        vars(self).pop("_model", None)
+        return self
+
+    @property
+    def model_(self) -> Model:
+        own = vars(self)
+        return (
+            self._learning.model if "_model" not in own and "_learning" in own else super().model_
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_learning" in vars(self) or "_model" in vars(self)
+
+    @classmethod
+    def from_params(
+        cls, *, means: Any, sds: Any = None, covariances: Any = None, priors: Any = None
+    ) -> Self:
+        """A model from known parameters, each a mapping from class to values; priors default to equal.
+
+        Give `sds` or `covariances`; one value serves all classes. Means given as mappings from
+        column name to value name the model's columns.
+        """
+        return cls._wrap(
+            from_params(cls().set_params(priors=priors)._recipe(), means, sds, covariances)
+        )
+
+
+class NaiveBayes(FixedClassifier):
+    """Columns that are independent within each class.
+
+    Parameters
+    ----------
+    priors : None (class frequencies), "uniform", a mapping by class, or a sequence
+    estimate : "unbiased" (divisor n-1), "mle" (divisor n) or "predictive" (Student-t)
+    families : "normal", "categorical", "poisson" or "multinomial", or a mapping of columns to these
+    smoothing : the count added to every level of a categorical or multinomial column
+    n_jobs : threads; by default every core that the process may use
+    """
+
+    kind = "naive"
+
+    def __init__(
+        self,
+        *,
+        priors: Any = None,
+        estimate: str = "unbiased",
+        families: Families = None,
+        smoothing: float = 1.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.priors = priors
+        self.estimate = estimate
+        self.families = families
+        self.smoothing = smoothing
+        self.n_jobs = n_jobs
+
+    @classmethod
+    def _wrap(cls, model: Model) -> Self:
+        estimator, schema = super()._wrap(model), model.schema
+        if len(schema.groups) > 1:
+            estimator.families = dict(zip(schema.names, schema.families, strict=True))
+        elif "normal" not in schema.groups:
+            estimator.families = schema.families[0]
+        return estimator
+
+
+class QuadraticDiscriminant(FixedClassifier):
+    """A multivariate normal for each class.
+
+    Parameters
+    ----------
+    priors : None (class frequencies), "uniform", a mapping by class, or a sequence
+    estimate : "unbiased" (divisor n-1), "mle" (divisor n) or "predictive" (Student-t)
+    shrinkage : from 0 to 1; moves correlations toward zero
+    pooling : from 0 to 1; moves each class's covariance toward the shared one
+    n_jobs : threads; by default every core that the process may use
+    """
+
+    kind = "quadratic"
+
+    def __init__(
+        self,
+        *,
+        priors: Any = None,
+        estimate: str = "unbiased",
+        shrinkage: float = 0.0,
+        pooling: float = 0.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.priors = priors
+        self.estimate = estimate
+        self.shrinkage = shrinkage
+        self.pooling = pooling
+        self.n_jobs = n_jobs

@@ -1,0 +1,27 @@
+"""From a model, or its file, to an estimator."""
+
+import os
+
+from culmen.estimators.auto import BayesClassifier
+from culmen.estimators.base import Classifier
+from culmen.estimators.fixed import NaiveBayes, QuadraticDiscriminant
+from culmen.estimators.linear import LinearDiscriminant
+from culmen.model import file
+from culmen.model.model import Model
+
+_ESTIMATORS: tuple[type[Classifier], ...] = (
+    BayesClassifier,
+    NaiveBayes,
+    LinearDiscriminant,
+    QuadraticDiscriminant,
+)
+
+
+def wrap(model: Model) -> Classifier:
+    """The fitted estimator of a model's kind."""
+    return next(own for own in _ESTIMATORS if own.kind == model.recipe.kind)._wrap(model)
+
+
+def load(path: str | os.PathLike[str]) -> Classifier:
+    """Open a model file that `save` or `culmen fit -o` wrote."""
+    return wrap(file.load(path))

@@ -1,0 +1,73 @@
+"""Summarising rows that are in memory."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Protocol, Self, TypeVar
+
+from culmen.blocks.base import BadCell, Kind
+from culmen.blocks.families import summarizer
+from culmen.blocks.joint import check_size
+from culmen.kernels.threads import spans, spread
+from culmen.model.faults import find_fault
+from culmen.model.summary import Summary
+from culmen.tables.batch import Batch
+from culmen.tables.values import SparseRows
+
+
+class Mergeable(Protocol):
+    def merge(self, other: Self) -> Self: ...
+
+
+M = TypeVar("M", bound=Mergeable)
+
+_WAVE_CELLS = 1 << 22
+"""Cells of partial summaries that may wait to be merged."""
+
+
+def merge_chunks(batch: Batch, work: Callable[[Batch], M], cells: int, n_jobs: int | None) -> M:
+    """Merge `work` over chunks of a batch, where each result holds about `cells` numbers.
+
+    Chunk edges and the order of merging depend on the data's shape alone, so the result has the
+    same bits for any number of threads.
+    """
+    count, width = batch.values.count, batch.values.width
+    if isinstance(batch.values, SparseRows) and "poisson" not in batch.schema.groups:
+        width = 1 + len(batch.values.csr()[2]) // max(count, 1)
+    # A chunk must be worth its hand-over, and large beside the summary that it costs to merge.
+    least = max(1 << 19, 8 * cells) // width
+    pieces = 1 << max(count // max(least, 64), 1).bit_length() - 1
+    if count // pieces * width < 1 << 22:
+        pieces = min(pieces, max(8, 1 << (count * width >> 22).bit_length()))
+    edges = spans(count, max(1, -(-count // pieces))) or [(0, 0)]
+    try:
+        merged: list[M] = []
+        for first, last in spans(len(edges), max(2, _WAVE_CELLS // max(cells, 1))):
+            merged += spread(lambda span: work(batch.slice(*span)), edges[first:last], n_jobs)
+            merged = [reduce(lambda a, b: a.merge(b), merged)]
+    except BadCell:
+        raise find_fault(batch.values, batch.schema, batch.row_weights > 0) from None
+    return merged[0]
+
+
+def summarize(batch: Batch, kind: Kind, n_jobs: int | None = None) -> Summary:
+    """The summary that a fixed model needs, without classes and levels that have no weight."""
+    schema, classes = batch.schema, len(batch.classes)
+    cells = classes * (len(schema.names) + sum(map(len, schema.levels.values())))
+    if kind != "naive":
+        matrices, width = 1 if kind == "linear" else classes, len(schema.groups.get("normal", ()))
+        check_size(matrices, width)
+        cells += matrices * width * width
+
+    def work(part: Batch) -> Summary:
+        blocks = {
+            family: summarizer(family, kind)(
+                part if len(schema.groups) == 1 else part.select(columns)
+            )
+            for family, columns in schema.groups.items()
+        }
+        return Summary(schema, batch.classes, part.class_weights(), blocks)
+
+    if not classes:
+        # Kernels need a class to write to; pruning takes it away again.
+        batch = Batch(schema, batch.values, (0,), batch.codes, batch.weights)
+    return merge_chunks(batch, work, cells, n_jobs).pruned()

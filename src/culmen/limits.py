@@ -1,0 +1,17 @@
+"""Sizes past which culmen refuses, before it allocates anything large."""
+
+from culmen.errors import DataError
+
+CLASSES = 10_000
+LEVELS = 100_000
+"""Distinct values of one categorical column."""
+CORRELATED_COLUMNS = 5_000
+TABLE_CELLS = 200_000_000
+"""Numbers in one fitted table: classes x columns x columns, or classes x levels."""
+MODEL_FILE_BYTES = 1 << 30
+
+
+def require(amount: int, limit: int, what: str, remedy: str) -> None:
+    """Refuse `amount` of `what` when it is past `limit`."""
+    if amount > limit:
+        raise DataError(f"Too many {what}: {amount:,}, and the limit is {limit:,}. {remedy}")

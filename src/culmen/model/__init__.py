@@ -1,0 +1,1 @@
+"""The fitted model: Bayes' rule, decisions, explanations and the model file."""

@@ -1,0 +1,229 @@
+"""Bayes' rule one measurement at a time."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from culmen.errors import DataError, listing, warn
+from culmen.kernels.threads import spans
+from culmen.model.decide import ATYPICAL, fit_and_presence
+from culmen.model.model import Model
+from culmen.tables.batch import Mismatches, scoring_values
+from culmen.tables.cells import is_a, is_gap
+from culmen.tables.frames import open_table
+from culmen.tables.schema import Label, find, match
+from culmen.tables.values import Columns
+
+
+@dataclass(frozen=True)
+class Step:
+    """One measurement's update; each array has an entry for each class."""
+
+    name: str
+    value: float | str
+    prior: np.ndarray
+    log_likelihood: np.ndarray
+    """Of this measurement, given those before it."""
+    posterior: np.ndarray
+
+    @property
+    def likelihood(self) -> np.ndarray:
+        return np.asarray(np.exp(self.log_likelihood))
+
+    @property
+    def title(self) -> str:
+        value = self.value if isinstance(self.value, str) else f"{self.value:.10g}"
+        return f"{self.name} = {value}"
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """The prior, likelihood and posterior after each measurement of one row."""
+
+    classes: tuple[Label, ...]
+    prior: np.ndarray
+    steps: tuple[Step, ...]
+    status: str
+    """`called`, `atypical` or `no_data`."""
+    typicality: float
+    out_of_line: tuple[str, ...]
+    """For an atypical row, the measurements without which it would fit a class."""
+    relative: bool
+    """Whether likelihoods are weighted evidence, scaled to 1 for the best class, not densities."""
+
+    @property
+    def posterior(self) -> np.ndarray:
+        return self.steps[-1].posterior if self.steps else self.prior
+
+    @property
+    def likeliest(self) -> Label:
+        return self.classes[int(self.posterior.argmax())]
+
+    @property
+    def verdict(self) -> str:
+        if self.status == "no_data":
+            return "Nothing that the model uses was measured, so this is only the prior."
+        if self.status == "called":
+            chance = self.posterior.max()
+            shown = f"{chance:.4f}" if chance < 0.99995 else "above 0.9999"
+            return f"{self.likeliest}, with probability {shown}."
+        culprit = f" Out of line: {listing(self.out_of_line)}." if self.out_of_line else ""
+        return (
+            f"Atypical: this fits no class (typicality {self.typicality:.1g}), so do not trust the "
+            f"probabilities.{culprit} Check the values and their units."
+        )
+
+    def rows(self) -> list[list[str]]:
+        """The table as text, headings first."""
+        likelihood = "relative likelihood" if self.relative else "likelihood"
+        rows = [["measurement", "class", "prior", likelihood, "posterior"]]
+        for step in self.steps:
+            for c, label in enumerate(self.classes):
+                numbers = (
+                    f"{step.prior[c]:.6f}",
+                    f"{step.likelihood[c]:.6g}",
+                    f"{step.posterior[c]:.6f}",
+                )
+                rows.append(["" if c else step.title, str(label), *numbers])
+        if not self.steps:
+            pairs = zip(self.classes, self.prior, strict=True)
+            rows += [["", str(label), f"{p:.6f}", "", f"{p:.6f}"] for label, p in pairs]
+        return rows
+
+    def to_dict(self) -> dict[str, Any]:
+        """The explanation as plain data, ready for JSON."""
+        arrays = ("prior", "likelihood", "log_likelihood", "posterior")
+        steps = [
+            {"name": s.name, "value": s.value} | {key: getattr(s, key).tolist() for key in arrays}
+            for s in self.steps
+        ]
+        return {
+            "classes": list(self.classes),
+            "prior": self.prior.tolist(),
+            "steps": steps,
+            "posterior": self.posterior.tolist(),
+            "likeliest": self.likeliest,
+            "status": self.status,
+            "typicality": self.typicality,
+            "out_of_line": list(self.out_of_line),
+        }
+
+    def __repr__(self) -> str:
+        rows = self.rows()
+        widths = [max(len(row[j]) for row in rows) for j in range(5)]
+        lines = [
+            "  ".join(
+                cell.ljust(widths[j]) if j < 2 else cell.rjust(widths[j])
+                for j, cell in enumerate(row)
+            )
+            for row in rows
+        ]
+        return "\n".join([*lines, "", self.verdict])
+
+    def _repr_html_(self) -> str:
+        head, *body = ([html.escape(cell) for cell in row] for row in self.rows())
+        lines = ["<tr><th>" + "</th><th>".join(head) + "</th></tr>"]
+        lines += ["<tr><td>" + "</td><td>".join(row) + "</td></tr>" for row in body]
+        table = f"<table>{''.join(lines)}</table><p>{html.escape(self.verdict)}</p>"
+        # The classes keep a notebook from reading a name between dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the path from prior to posterior."""
+        from culmen.plot import steps
+
+        return steps(self, ax=ax)
+
+
+def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
+    """The row's cells by the model's columns, in the order given; and whether the user typed them."""
+    names = model.schema.names
+    if is_a(row, "pandas", "Series"):
+        row = row.to_frame().T if row.index.inferred_type == "string" else row.to_numpy()
+    if isinstance(row, Mapping):
+        cells: dict[int, Any] = {}
+        for key, value in row.items():
+            j = find(key if isinstance(key, str) else f"x{key}", names, "measurement", prefix=True)
+            if j in cells:
+                raise DataError(f"{names[j]!r} is given twice.")
+            cells[j] = value
+        return cells, True
+    if not hasattr(row, "columns") and not hasattr(row, "tocsr") and np.ndim(row) == 1:
+        row = [list(row)]
+    table = open_table(row)
+    if table.count != 1:
+        raise DataError(f"explain takes one row, not {table.count:,}.")
+    values = scoring_values(row, model.schema).dense()[0]
+    by_name = table.named and model.schema.named
+    places = match(names, table.names) if by_name else range(len(names))
+    order = sorted((place, j) for j, place in enumerate(places) if place is not None)
+    return {j: values[j] for _, j in order}, False
+
+
+def explain(model: Model, row: Any) -> Explanation:
+    """Explain a mapping of measurements, a row of a frame, or a sequence in the model's order."""
+    schema = model.schema
+    cells, typed = _given(model, row)
+    if typed:
+        raw = np.full((1, len(schema.names)), None, object)
+        for j, value in cells.items():
+            raw[0, j] = None if is_gap(value) else value
+        noted = Mismatches()
+        values = scoring_values(raw, schema, noted).dense()[0]
+        for message in noted.messages():
+            warn(message)
+    else:
+        values = np.full(len(schema.names), np.nan)
+        values[list(cells)] = list(cells.values())
+    order = [
+        j
+        for j in cells
+        if values[j] == values[j] and (values[j] or schema.families[j] != "multinomial")
+    ]
+    whole = Columns.of_matrix(values[None])
+    (typicality,), (measured,) = fit_and_presence(model, whole)
+    relative = any(term.weight != 1.0 or term.transforms for term in model.terms)
+    steps, prior, before = [], model.priors, np.zeros(len(model.classes))
+    for start, stop in spans(len(order), max(1, (1 << 20) // len(values))):
+        # Row i holds the first i + 1 measurements, and gaps for the rest.
+        rank = np.full(len(values), len(order))
+        rank[order] = np.arange(len(order))
+        rows = Columns.of_matrix(np.where(rank <= np.arange(start, stop)[:, None], values, np.nan))
+        scored = zip(
+            order[start:stop], model.log_likelihood(rows), model.posterior(rows), strict=True
+        )
+        for j, after, posterior in scored:
+            name, change = schema.names[j], after - before
+            value = (
+                schema.levels[name][int(values[j])] if name in schema.levels else float(values[j])
+            )
+            steps.append(Step(name, value, prior, change - relative * change.max(), posterior))
+            prior, before = posterior, after
+    status = "no_data" if not measured else "atypical" if typicality < ATYPICAL else "called"
+    culprits = _out_of_line(model, values) if status == "atypical" else ()
+    return Explanation(
+        model.classes, model.priors, tuple(steps), status, float(typicality), culprits, relative
+    )
+
+
+def _out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
+    """Blank the measurement whose absence helps most, up to five times, until the row fits."""
+    values, culprits = values.copy(), []
+    numeric = np.isin(model.schema.families, ("normal", "poisson"))
+    while len(culprits) < 5 and len(left := np.flatnonzero(numeric & ~np.isnan(values))):
+        alone = np.where(np.arange(len(values)) == left[:, None], values, np.nan)
+        own_fit = fit_and_presence(model, Columns.of_matrix(alone))[0]
+        without = np.where(np.isnan(alone), values, np.nan)
+        rest_fit = fit_and_presence(model, Columns.of_matrix(without))[0]
+        # A value that fits no class even on its own is to blame before any that only disagrees.
+        worst = own_fit.argmin() if own_fit.min() < ATYPICAL / len(left) else rest_fit.argmax()
+        culprits.append(model.schema.names[left[worst]])
+        values[left[worst]] = np.nan
+        if rest_fit[worst] >= ATYPICAL:
+            break
+    return tuple(culprits)

@@ -1,0 +1,136 @@
+"""The model file: versioned JSON that holds numbers and names, never code or rows."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from culmen import limits
+from culmen.atomic import replacing
+from culmen.blocks.base import expect
+from culmen.blocks.categorical import Categorical, LevelCounts
+from culmen.blocks.families import stored_type
+from culmen.blocks.joint import JointMoments
+from culmen.errors import DataError
+from culmen.model.model import Model
+from culmen.model.recipe import make_recipe, user_priors
+from culmen.tables.labels import sort_classes
+from culmen.tables.schema import Record
+
+FORMAT, VERSION = "culmen model", 1
+
+
+class _Header(msgspec.Struct):
+    format: str = ""
+    version: int = 0
+
+
+class _Document(Record):
+    format: str
+    version: int
+    model: Model
+
+
+def _from_list(kind: type, value: Any) -> np.ndarray:
+    array = np.array(value)
+    if array.dtype.kind not in "if":
+        raise ValueError("Expected an array of numbers")
+    return array.astype(np.float64)
+
+
+def _readable(text: bytes) -> bytes:
+    """Indent, but keep each list of numbers on one line."""
+    indented = msgspec.json.format(text, indent=1)
+    # A real line break occurs only outside strings, so user text is never touched.
+    return re.sub(rb"\n +(?=[-\d])|(?<=\d)\n +(?=\])", b" ", indented) + b"\n"
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    text = _readable(
+        msgspec.json.encode(_Document(FORMAT, VERSION, model), enc_hook=np.ndarray.tolist)
+    )
+    limits.require(
+        len(text), limits.MODEL_FILE_BYTES, "bytes for a model file", "Use fewer columns."
+    )
+    with replacing(path) as draft:
+        draft.write_bytes(text)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    path = Path(path)
+    limits.require(
+        path.stat().st_size, limits.MODEL_FILE_BYTES, f"bytes in {path}", "Is it a model?"
+    )
+    text = path.read_bytes()
+    try:
+        header = msgspec.json.decode(text, type=_Header)
+    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise DataError(f"{path} is damaged, or is not a culmen model file: {error}.") from None
+    if header.format != FORMAT:
+        raise DataError(f"{path} is not a culmen model file.")
+    if header.version > VERSION:
+        raise DataError(
+            f"{path} was saved by a newer culmen (format {header.version}; this one reads up to "
+            f"{VERSION}). Upgrade culmen."
+        )
+    try:
+        if header.version < 1:
+            raise ValueError("it has no format version")
+        model = msgspec.json.decode(text, type=_Document, dec_hook=_from_list).model
+        with np.errstate(all="ignore"):
+            _check(model)
+    except (ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
+        raise DataError(
+            f"{path} is damaged: {str(error).rstrip('.')}. Fit the model again."
+        ) from None
+    return model
+
+
+def _check(model: Model) -> None:
+    """Kernels trust shapes, so every one is checked here."""
+    schema, recipe, classes = model.schema, model.recipe, len(model.classes)
+    width = len(schema.names)
+    if not width or len(set(schema.names)) != width or len(schema.families) != width:
+        raise ValueError("each column needs one name of its own and one family")
+    categorical = [schema.names[j] for j in schema.groups.get("categorical", ())]
+    if set(schema.levels) != set(categorical):
+        raise ValueError("`levels` must list the categorical columns")
+    if any(list(levels) != sorted(set(levels)) for levels in schema.levels.values()):
+        raise ValueError("levels must be distinct and in order")
+    if not classes or sort_classes(model.classes) != model.classes:
+        raise ValueError("classes must be distinct and in order")
+    settings = {name: getattr(recipe, name) for name in ("shrinkage", "pooling", "smoothing")}
+    make_recipe(
+        recipe.kind, priors=user_priors(recipe), random_state=recipe.random_state, **settings
+    )
+    expect("counts", model.counts, (classes,), 0.0)
+    expect("priors", model.priors, (classes,), 0.0)
+    if abs(model.priors.sum() - 1) > 1e-9 or not model.counts.any():
+        raise ValueError("`priors` must sum to 1, and `counts` to more than 0")
+    for term in model.terms:
+        term.check(classes, width)
+        if isinstance(term.density, Categorical) and term.transforms is None:
+            _check_levels(model, [schema.names[j] for j in term.columns], term.density.probability)
+    for group in model.unmeasured:
+        fits = group.columns and set(group.columns) <= set(range(width))
+        if not fits or not set(group.classes) < set(range(classes)):
+            raise ValueError("`unmeasured` names a column or class that the model lacks")
+    if model.learned is not None:
+        if set(model.learned) != set(schema.groups):
+            raise ValueError("`learned` needs a summary for each family")
+        for family, block in model.learned.items():
+            lopsided = isinstance(block, JointMoments) and block.pooled != (recipe.kind == "linear")
+            if lopsided or not isinstance(block, stored_type(family, recipe.kind)):
+                raise ValueError(f"`learned` has the wrong kind of summary for {family} columns")
+            block.check(classes, len(schema.groups[family]))
+            if isinstance(block, LevelCounts):
+                _check_levels(model, categorical, block.counts)
+
+
+def _check_levels(model: Model, names: list[str], tables: tuple[np.ndarray, ...]) -> None:
+    for name, table in zip(names, tables, strict=True):
+        if table.shape[1] != len(model.schema.levels.get(name, ())):
+            raise ValueError(f"the table of {name!r} does not match its levels")

@@ -1,0 +1,208 @@
+"""A fitted model, and Bayes' rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from culmen.blocks.base import BadCell, Recipe, new_scores
+from culmen.blocks.families import StoredSummary
+from culmen.blocks.mixture import Mixture
+from culmen.blocks.poisson import fisher
+from culmen.errors import CellError
+from culmen.kernels import bayes
+from culmen.kernels.lanes import WIDTH
+from culmen.kernels.threads import spans, spread
+from culmen.model.faults import find_fault
+from culmen.model.recipe import resolve_priors, set_priors
+from culmen.model.summary import Summary
+from culmen.model.term import Term
+from culmen.tables.schema import Family, Label, Record, Schema
+from culmen.tables.values import SparseRows, Values
+
+
+class Unmeasured(Record):
+    """Columns that some classes never had measured."""
+
+    columns: tuple[int, ...]
+    classes: tuple[int, ...]
+
+
+class Model(Record):
+    """A class's score is its log prior plus the weighted log likelihood of every term."""
+
+    recipe: Recipe
+    schema: Schema
+    classes: tuple[Label, ...]
+    counts: np.ndarray
+    """The weight of each class's training rows."""
+    priors: np.ndarray
+    terms: tuple[Term, ...]
+    unmeasured: tuple[Unmeasured, ...] = ()
+    ranges: dict[str, tuple[float, float]] = {}
+    """The lowest and highest training value of each normal column."""
+    account: str = ""
+    """The model's shape in plain words."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about the fit."""
+    learned: dict[Family, StoredSummary] | None = None
+    """The summaries behind a fixed model, from which it can go on learning."""
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """`classes` as an array."""
+        return np.array(self.classes)
+
+    @cached_property
+    def log_priors(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.priors))
+
+    @cached_property
+    def used(self) -> np.ndarray:
+        """The columns that any term reads."""
+        return np.unique(np.concatenate([np.empty(0, np.int64), *(t.index for t in self.terms)]))
+
+    @property
+    def summary(self) -> Summary | None:
+        if self.learned is None:
+            return None
+        return Summary(self.schema, self.classes, self.counts, self.learned)
+
+    def with_priors(self, priors: Any) -> Model:
+        recipe = set_priors(self.recipe, priors)
+        return replace(
+            self, recipe=recipe, priors=resolve_priors(recipe, self.classes, self.counts)
+        )
+
+    def posterior(self, values: Values, log: bool = False, n_jobs: int | None = None) -> np.ndarray:
+        """The probability of each class, or its log, as (rows, classes)."""
+        out = np.empty((values.count, len(self.classes)))
+
+        def fill(part: Values, rows: slice) -> None:
+            bayes.posterior(self.scores(part, True), self.log_priors, log, out[rows])
+
+        self.by_chunk(values, fill, n_jobs)
+        return out
+
+    def likeliest(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        """The index of each row's most probable class."""
+        out = np.empty(values.count, np.intp)
+
+        def fill(part: Values, rows: slice) -> None:
+            self.posterior(part, n_jobs=1).argmax(axis=1, out=out[rows])
+
+        self.by_chunk(values, fill, n_jobs)
+        return out
+
+    def log_likelihood(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        """The log likelihood of each row in each class, as (rows, classes)."""
+        return self._table(values, lambda part: self.scores(part, False), n_jobs)
+
+    def typicality(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        """The chance that a true member of each class lies at least this far out: (rows, classes)."""
+        return self._table(values, self._typicality, n_jobs)
+
+    def _table(
+        self, values: Values, compute: Callable[[Values], np.ndarray], n_jobs: int | None
+    ) -> np.ndarray:
+        out = np.empty((values.count, len(self.classes)))
+
+        def fill(part: Values, rows: slice) -> None:
+            out[rows] = compute(part)[:, : part.count].T
+
+        self.by_chunk(values, fill, n_jobs)
+        return out
+
+    @cached_property
+    def _chunk_rows(self) -> int:
+        """Few enough rows that their scores stay in cache; an odd number of strips, for its sets."""
+        parts = [sum(t.density.sizes) for t in self.terms if isinstance(t.density, Mixture)]
+        scores = (1 << 17) // max([len(self.classes), *parts])
+        width = 1 if "multinomial" in self.schema.groups else len(self.schema.names)
+        return (max(min(scores, (1 << 19) // width), 128) // WIDTH | 1) * WIDTH
+
+    def by_chunk(
+        self, values: Values, fill: Callable[[Values, slice], None], n_jobs: int | None = None
+    ) -> None:
+        """Call `fill` on each chunk of rows, in parallel, and name any cell that a kernel refuses."""
+        if values.width != len(self.schema.names):
+            raise ValueError("The values do not match the model's schema.")
+        size = self._chunk_rows
+        if size * values.width > 1 << 21 and not (
+            isinstance(values, SparseRows) and len(self.schema.groups) == 1
+        ):
+            size = max(WIDTH, (1 << 21) // values.width)
+        try:
+            if 0 < values.count <= size:
+                fill(values, slice(None))
+            else:
+                spread(
+                    lambda s: fill(values.slice(*s), slice(*s)), spans(values.count, size), n_jobs
+                )
+        except (BadCell, CellError):
+            raise find_fault(values, self.schema) from None
+
+    def scores(self, values: Values, relative: bool) -> np.ndarray:
+        """The log likelihoods of one chunk, laid out as a `Density` gives them.
+
+        Columns that some classes never had measured come in last, group by group. For such a class
+        the group's likelihood is the others' average, so the class's probability does not move.
+        """
+        if not self.unmeasured:
+            return self._sum_terms(values, relative)
+        later = [np.array(group.columns) for group in self.unmeasured]
+        before = self._sum_terms(values.without(np.concatenate(later)), relative)
+        before[:, values.count :] = 0.0
+        scores = before.copy()
+        for index, group in enumerate(self.unmeasured):
+            rest = np.concatenate([np.empty(0, np.int64), *later[index + 1 :]])
+            after = self._sum_terms(values.without(rest), relative)
+            after[:, values.count :] = 0.0
+            step, seeing = after - before, np.ones(len(scores), bool)
+            seeing[list(group.classes)] = False
+            # The floor keeps the average defined when every class that saw the columns has prior 0.
+            odds = scores[seeing] + np.maximum(self.log_priors[seeing], -700.0)[:, None]
+            odds -= odds.max(axis=0)
+            average = np.logaddexp.reduce(odds + step[seeing]) - np.logaddexp.reduce(odds)
+            step[~seeing] = average
+            scores += step
+            before = after
+        return scores
+
+    def _sum_terms(self, values: Values, relative: bool) -> np.ndarray:
+        total = None
+        for term in self.terms:
+            if term.weight:
+                scores = term.density.log_likelihood(term.inputs(values), relative)
+                if term.weight != 1.0 or len(self.terms) > 1:
+                    scores[:, values.count :] = 0.0
+                    scores *= term.weight
+                total = scores if total is None else np.add(total, scores, out=total)
+        return (
+            np.zeros_like(new_scores(len(self.classes), values.count)) if total is None else total
+        )
+
+    def blind_columns(self, c: int) -> tuple[int, ...]:
+        """The columns that class `c` never had measured."""
+        return tuple(j for group in self.unmeasured if c in group.classes for j in group.columns)
+
+    def _typicality(self, values: Values) -> np.ndarray:
+        out = self._combined_tails(values)
+        blind = {c: self.blind_columns(c) for group in self.unmeasured for c in group.classes}
+        for columns in set(blind.values()):
+            classes = [c for c, own in blind.items() if own == columns]
+            out[classes] = self._combined_tails(values.without(np.array(columns)))[classes]
+        return out
+
+    def _combined_tails(self, values: Values) -> np.ndarray:
+        found = [t.density.typicality(t.inputs(values)) for t in self.terms if t.describes]
+        parts = [part for part in found if part is not None]
+        if len(parts) < 2:
+            return parts[0][0] if parts else np.ones((len(self.classes), values.count))
+        logs = sum(np.log(np.maximum(tails, 1e-300)) for tails, _ in parts)
+        return fisher(np.asarray(logs), np.sum([measured for _, measured in parts], axis=0))

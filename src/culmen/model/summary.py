@@ -1,0 +1,85 @@
+"""All that a fixed model needs to know of some rows. Summaries merge, whatever their classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from culmen.blocks.base import Placement, placed
+from culmen.blocks.em import OpenMoments
+from culmen.blocks.joint import JointMoments
+from culmen.tables.labels import sort_classes
+from culmen.tables.schema import Family, Label, Record, Schema
+
+
+def _old_places(new: Sequence[Any], old: Sequence[Any]) -> np.ndarray:
+    index = {value: place for place, value in enumerate(old)}
+    return np.array([index.get(value, -1) for value in new], np.int64)
+
+
+class Summary(Record):
+    """The weight of each class, and a `BlockSummary` for each family in the schema."""
+
+    schema: Schema
+    classes: tuple[Label, ...]
+    counts: np.ndarray
+    blocks: dict[Family, Any]
+
+    def over(self, schema: Schema, classes: tuple[Label, ...]) -> Summary:
+        """The same summary over other classes and levels."""
+        if classes == self.classes and (
+            schema is self.schema or schema.levels == self.schema.levels
+        ):
+            return self
+        names = [schema.names[j] for j in schema.groups.get("categorical", ())]
+        levels = [_old_places(schema.levels[name], self.schema.levels[name]) for name in names]
+        placement = Placement(_old_places(classes, self.classes), levels)
+        blocks = {family: block.place(placement) for family, block in self.blocks.items()}
+        return Summary(schema, classes, placed(self.counts, placement.classes), blocks)
+
+    def merge(self, other: Summary) -> Summary:
+        """The summary of both sets of rows."""
+        schema = self.schema if self.schema is other.schema else self.schema.union(other.schema)
+        same = self.classes == other.classes
+        classes = self.classes if same else sort_classes(self.classes + other.classes)
+        first, second = self.over(schema, classes), other.over(schema, classes)
+        blocks = {
+            family: _open(block).merge(_open(second.blocks[family]))
+            for family, block in first.blocks.items()
+        }
+        return Summary(schema, classes, first.counts + second.counts, blocks)
+
+    def pruned(self) -> Summary:
+        """Without the classes and levels that no row with any weight has."""
+        classes = tuple(
+            label for label, count in zip(self.classes, self.counts, strict=True) if count
+        )
+        schema = self.schema
+        if schema.levels:
+            names = [schema.names[j] for j in schema.groups["categorical"]]
+            levels = {
+                name: tuple(schema.levels[name][i] for i in np.flatnonzero(table.any(axis=0)))
+                for name, table in zip(names, self.blocks["categorical"].counts, strict=True)
+            }
+            schema = replace(schema, levels=levels)
+        return self.over(schema, classes)
+
+    @property
+    def held_bytes(self) -> int:
+        """The size of the rows with gaps that wait for EM."""
+        block = self.blocks.get("normal")
+        return block.held_bytes if isinstance(block, OpenMoments) else 0
+
+    def settled(self, n_jobs: int | None = None) -> Summary:
+        """With EM run, so that it holds moments and no rows."""
+        block = self.blocks.get("normal")
+        if not isinstance(block, OpenMoments):
+            return self
+        return replace(self, blocks={**self.blocks, "normal": block.settle(n_jobs)})
+
+
+def _open(block: Any) -> Any:
+    return OpenMoments(block) if isinstance(block, JointMoments) else block

@@ -1,0 +1,163 @@
+"""One column from NumPy, pandas or Polars, as numbers or as numbered distinct values."""
+
+import sys
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from culmen.errors import CellError, DataError
+from culmen.kernels.numbering import Numbering, renumber
+
+
+def is_a(value: object, library: str, kind: str) -> bool:
+    """`isinstance`, without importing a library that the caller has not."""
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+
+
+def is_gap(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, Real | Decimal) and value != value
+
+
+def level_text(value: Any) -> str:
+    """A category as text, the same for 1 and 1.0."""
+    if isinstance(value, float | np.floating | Decimal) and float(value).is_integer():
+        return str(int(value))
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def kind_of(column: Any) -> Literal["number", "category", "text", "other"]:
+    """What a column's type says of it. Python objects are numbers if all of them are."""
+    dtype = column.dtype
+    if is_a(column, "polars", "Series"):
+        import polars as pl
+
+        if dtype.is_numeric() or dtype == pl.Null:
+            return "number"
+        if dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+            return "category"
+        return "text" if dtype == pl.String else "other"
+    if dtype.kind in "iuf":
+        return "number"
+    if dtype.kind == "b" or dtype.name == "category":
+        return "category"
+    if dtype.name == "object":
+        kinds = {kind for kind in set(map(type, np.asarray(column))) if kind is not type(None)}
+        kinds = {kind for kind in kinds if kind.__name__ not in ("NAType", "NaTType")}
+        if kinds & {bool, np.bool_} and kinds <= {bool, np.bool_, float}:
+            return "category"
+        if any(issubclass(kind, str | bytes) for kind in kinds):
+            return "text"
+        if all(issubclass(kind, Real | Decimal) for kind in kinds):
+            return "number"
+        return "other"
+    return "text" if dtype.kind in "OUST" else "other"
+
+
+class Distinct(NamedTuple):
+    """A column's values, perhaps with repeats, gaps and unused ones, and how to code its rows."""
+
+    values: list[Any]
+    codes: Callable[[np.ndarray], np.ndarray]
+    """Given an int32 entry for each value, the entry of each row. Call it once."""
+
+
+def _indexed(values: list[Any], codes: np.ndarray) -> Distinct:
+    def recode(table: np.ndarray) -> np.ndarray:
+        renumber(codes, table)
+        return codes
+
+    return Distinct(values, recode)
+
+
+def distinct(column: Any, n_jobs: int | None = None) -> Distinct:
+    """Find the distinct values of a column without sorting its rows."""
+    if is_a(column, "polars", "Series"):
+        import polars as pl
+
+        if column.dtype in (pl.Categorical, pl.Enum):
+            numbering = Numbering(
+                column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), n_jobs
+            )
+            return Distinct(column.gather(numbering.firsts).to_list(), numbering.codes)
+        if column.dtype.is_numeric() and not column.has_nulls():
+            return distinct(column.to_numpy(), n_jobs)
+        if len(column) > 64 and column.dtype == pl.String:
+            own = pl.Categorical(pl.Categories.random())
+            return distinct(column.cast(own), n_jobs)
+        column = np.fromiter(column.to_list(), object, len(column))
+    elif not isinstance(column.dtype, np.dtype):
+        codes, values = column.factorize()
+        return _indexed([None, *values.tolist()], np.add(codes, 1, dtype=np.int32))
+    array = np.ascontiguousarray(column) if column.dtype.kind != "T" else column.astype(object)
+    if array.dtype.kind != "O":
+        numbering = Numbering(array, n_jobs)
+        found = array[numbering.firsts]
+        return Distinct(
+            list(found) if array.dtype.kind in "mM" else found.tolist(), numbering.codes
+        )
+    # Repeated objects are mostly the very same object, so their addresses number them quickly.
+    if len(set(map(id, array[:2048]))) < 512:
+        numbering = Numbering(np.frombuffer(array.tobytes(), np.uintp), n_jobs)
+        return Distinct(array[numbering.firsts].tolist(), numbering.codes)
+    cells = array.tolist()
+    index = {value: code for code, value in enumerate(dict.fromkeys(cells))}
+    return _indexed(list(index), np.fromiter(map(index.__getitem__, cells), np.int32, len(cells)))
+
+
+def as_number(value: Any) -> float | None:
+    """A cell as a float: NaN for a gap, and `None` if it is no number."""
+    try:
+        return np.nan if is_gap(value) else float(value)
+    except (ValueError, TypeError):
+        return None
+
+
+def numbers(column: Any, name: str) -> np.ndarray:
+    """A column as an array of numbers with NaN for gaps, copied only if it has to be."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
+        return np.asarray(column)
+    kind = kind_of(column)
+    if kind == "other":
+        raise unusable(column, name)
+    if kind == "number" and is_a(column, "polars", "Series"):
+        array: np.ndarray = column.to_numpy() if column.dtype.is_float() else np.empty(0, object)
+        if column.dtype.is_integer() and not column.has_nulls() and "128" not in str(column.dtype):
+            array = column.to_numpy()
+        return array if array.dtype.kind != "O" else np.asarray(column.cast(float).to_numpy())
+    if kind == "number" and not isinstance(column, np.ndarray):
+        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+    found = distinct(column)
+    parsed = [as_number(value) for value in found.values]
+    codes = found.codes(np.arange(len(parsed), dtype=np.int32))
+    refuse_text(found.values, parsed, codes, name, "Correct it, or leave the cell empty.")
+    return np.array(parsed, np.float64)[codes]
+
+
+def refuse_text(
+    values: Sequence[Any], parsed: Sequence[float | None], codes: np.ndarray, name: str, remedy: str
+) -> None:
+    """Raise for the first row whose value is no number, if there is one."""
+    bad = np.array([number is None for number in parsed], bool)[codes]
+    if bad.any():
+        row = int(bad.argmax())
+        raise CellError(row, name, f"{values[codes[row]]!r} is not a number. {remedy}")
+
+
+class _WrongType(DataError, TypeError):
+    """scikit-learn's conventions ask for a `TypeError` here."""
+
+
+def unusable(column: Any, name: str) -> DataError:
+    if getattr(column.dtype, "kind", "") == "c":
+        return DataError(f"Complex data not supported: column {name!r}.")
+    return _WrongType(
+        f"Column {name!r} holds {column.dtype} values, but each cell of the argument must be a "
+        "string, a boolean or a number. Leave the column out, or turn it into numbers."
+    )

@@ -1,0 +1,92 @@
+"""Class labels and row weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from culmen import limits
+from culmen.errors import CellError, DataError, listing
+from culmen.tables.cells import distinct, is_a, is_gap, numbers
+from culmen.tables.schema import Label
+
+NO_WEIGHTS = np.empty(0)
+"""Stands for a weight of 1 on every row."""
+
+
+def as_column(data: Any, what: str) -> Any:
+    """A Series or a one-dimensional array."""
+    if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
+        return data
+    if is_a(data, "pyarrow", "ChunkedArray") or is_a(data, "pyarrow", "Array"):
+        import polars as pl
+
+        return pl.Series(data)
+    if isinstance(data, np.ma.MaskedArray):
+        data = data.astype(object).filled(np.nan)
+    array = np.asarray(data)
+    if array.dtype.kind in "US" and isinstance(data, list | tuple):
+        array = np.array(data, object)  # Or NaN would become the text "nan".
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise DataError(
+            f"{what} should be a 1d array, one value a row, not of shape {array.shape}."
+        )
+    return array
+
+
+def sort_classes(labels: Iterable[Any]) -> tuple[Label, ...]:
+    classes = set(labels)
+    limits.require(len(classes), limits.CLASSES, "classes", "Is the target an identifier?")
+    try:
+        return tuple(sorted(classes))
+    except TypeError:
+        shown = listing(sorted(classes, key=repr))
+        raise DataError(f"The labels mix text and numbers: {shown}. Use one kind.") from None
+
+
+def _plain(value: Any) -> Label | None:
+    if is_gap(value):
+        return None
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not value.is_integer():
+        raise DataError(
+            f"Unknown label type: the target is continuous (it holds {value!r}). A classifier "
+            "needs classes: choose another column, or cut this one into groups."
+        )
+    if isinstance(value, bytes):
+        return value.decode()
+    if not isinstance(value, bool | int | float | str):
+        raise DataError(f"Unknown label type: {type(value).__name__}. Use text or whole numbers.")
+    return value
+
+
+def encode_labels(y: Any, n_jobs: int | None = None) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The sorted classes, and each row's index among them; -1 where there is no label."""
+    found = distinct(as_column(y, "y"), n_jobs)
+    labels = [_plain(value) for value in found.values]
+    classes = sort_classes(label for label in labels if label is not None)
+    index: dict[Label | None, int] = {label: code for code, label in enumerate(classes)}
+    return classes, found.codes(np.array([index.get(label, -1) for label in labels], np.int32))
+
+
+def check_weights(weights: Any, count: int) -> np.ndarray:
+    """Row weights as kernels take them."""
+    if weights is None:
+        return NO_WEIGHTS
+    column = (
+        np.full(count, weights) if np.isscalar(weights) else as_column(weights, "sample_weight")
+    )
+    array = np.require(numbers(column, "sample_weight"), np.float64, "CWA")
+    if len(array) != count:
+        raise DataError(f"There are {count:,} rows but {len(array):,} weights.")
+    # As unsigned integers, negative numbers, infinity and NaN all come after every valid weight.
+    if count and array.view(np.uint64).max() >= 0x7FF << 52:
+        bad = ~(np.isfinite(array) & (array >= 0))
+        if bad.any():
+            row = int(bad.argmax())
+            raise CellError(row, "sample_weight", f"the weight is {array[row]}, not 0 or more.")
+    return array

@@ -1,0 +1,149 @@
+"""What a model knows of its columns, and how a user's spelling is matched to it."""
+
+from __future__ import annotations
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Literal, TypeAlias, get_args
+
+import msgspec
+
+from culmen import limits
+from culmen.errors import DataError, listing
+
+Family: TypeAlias = Literal["normal", "categorical", "poisson", "multinomial"]
+FAMILIES: tuple[Family, ...] = get_args(Family)
+Label: TypeAlias = bool | int | float | str
+
+
+class Record(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
+    """Immutable data that can stand in a model file."""
+
+
+class Schema(Record):
+    """Column names and families. `named` is false if the names are ours: x0, x1 and so on."""
+
+    names: tuple[str, ...]
+    families: tuple[Family, ...]
+    levels: dict[str, tuple[str, ...]]
+    """The sorted levels of each categorical column."""
+    named: bool = True
+
+    @cached_property
+    def groups(self) -> dict[Family, tuple[int, ...]]:
+        """The columns of each family that is present."""
+        present = set(self.families)
+        if len(present) == 1:
+            return {self.families[0]: positions(len(self.names))}
+        return {
+            family: tuple(j for j, own in enumerate(self.families) if own == family)
+            for family in FAMILIES
+            if family in present
+        }
+
+    @cached_property
+    def _level_codes(self) -> dict[str, tuple[dict[str, int], dict[str, int]]]:
+        tables = {}
+        for name, levels in self.levels.items():
+            loose: dict[str, int] = {}
+            for code, level in enumerate(levels):
+                loose[_loose_level(level)] = -1 if _loose_level(level) in loose else code
+            tables[name] = {level: code for code, level in enumerate(levels)}, loose
+        return tables
+
+    def level_code(self, name: str, text: str) -> int:
+        """A category's index, or -1. Case and spacing matter only where two levels differ so."""
+        exact, loose = self._level_codes[name]
+        return exact[text] if text in exact else loose.get(_loose_level(text), -1)
+
+    def select(self, columns: Sequence[int]) -> Schema:
+        names = tuple(self.names[j] for j in columns)
+        levels = {name: self.levels[name] for name in names if name in self.levels}
+        return Schema(names, tuple(self.families[j] for j in columns), levels, self.named)
+
+    def union(self, other: Schema) -> Schema:
+        """The same columns, with the levels of both."""
+        if (self.names, self.families) != (other.names, other.families):
+            raise DataError(
+                "Only models of the same columns, in the same order and families, can be merged: "
+                f"one has {listing(self.names)}, the other {listing(other.names)}."
+            )
+        if self.levels == other.levels:
+            return self
+        levels = {
+            name: tuple(sorted({*own, *other.levels[name]})) for name, own in self.levels.items()
+        }
+        for name, own in levels.items():
+            check_levels(name, len(own))
+        return msgspec.structs.replace(self, levels=levels)
+
+
+@lru_cache(maxsize=8)
+def positions(width: int) -> tuple[int, ...]:
+    return tuple(range(width))
+
+
+@lru_cache(maxsize=8)
+def default_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(width))
+
+
+def check_levels(name: str, count: int) -> None:
+    remedy = "If it is an identifier or free text, leave it out."
+    limits.require(count, limits.LEVELS, f"categories in column {name!r}", remedy)
+
+
+def fold(text: str) -> str:
+    """A name without its case, spacing and Unicode form."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
+
+
+def _loose_level(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    whole, point, decimals = text.partition(".")
+    if point and whole.lstrip("-").isdigit() and not decimals.strip("0"):
+        return whole
+    # The case of a short code may be its meaning, as in the genotypes AA and Aa.
+    return text.casefold() if len(text) > 2 else text
+
+
+def match(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
+    """Where each wanted name is: spelt exactly, or else by `fold` if that leaves no doubt."""
+    exact = {name: index for index, name in enumerate(offered)}
+    places = [exact.get(name) for name in wanted]
+    if None in places:
+        taken = set(places)
+        loose: dict[str, list[int]] = {}
+        for index, name in enumerate(offered):
+            if index not in taken:
+                loose.setdefault(fold(name), []).append(index)
+        for index, name in enumerate(wanted):
+            if places[index] is None and len(loose.get(fold(name), ())) == 1:
+                places[index] = loose.pop(fold(name))[0]
+    return places
+
+
+def nearest(name: str, offered: Sequence[str], cutoff: float = 0.5) -> str | None:
+    """The offered name most like `name`, if any is at least `cutoff` alike."""
+    folded = {fold(option): option for option in offered}
+    close = difflib.get_close_matches(fold(name), folded, 1, cutoff)
+    return folded[close[0]] if close else None
+
+
+def find(name: str, offered: Sequence[str], what: str = "column", prefix: bool = False) -> int:
+    """Where a name that the user typed is, or an error that offers the nearest one."""
+    place = match([name], offered)[0]
+    if place is not None:
+        return place
+    begun = [index for index, option in enumerate(offered) if fold(option).startswith(fold(name))]
+    if prefix and len(begun) == 1:
+        return begun[0]
+    if prefix and begun:
+        raise DataError(
+            f"{name!r} could be {listing([offered[i] for i in begun])}. Type more of it."
+        )
+    close = offered[begun[0]] if begun else nearest(name, offered)
+    hint = f"Did you mean {close!r}?" if close else f"There are {listing(offered, 12)}."
+    raise DataError(f"There is no {what} {name!r}. {hint}")

@@ -1,0 +1,149 @@
+"""The numbers of a table as kernels read them. A gap is NaN; a category is its level's index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from culmen.kernels.strips import ADDRESS, TYPES, gather
+
+_GAP = np.array([np.nan])
+_ABSENT = (_GAP.ctypes.data, 0, TYPES[_GAP.dtype])
+
+
+def _readable(array: np.ndarray) -> np.ndarray:
+    return array if array.dtype in TYPES else array.astype(np.float64)
+
+
+@lru_cache(maxsize=32)
+def _offsets(width: int, strides: tuple[int, ...], code: int) -> np.ndarray:
+    layout = np.empty((width, 3), np.int64)
+    layout[:] = 0, strides[0], code
+    layout[:, ADDRESS] = np.arange(width) * strides[1]
+    return layout
+
+
+class Columns:
+    """A view of rows `start` to `start + count` of some columns, wherever they lie in memory."""
+
+    __slots__ = ("_owner", "count", "layout", "start")
+
+    def __init__(self, layout: np.ndarray, start: int, count: int, owner: object) -> None:
+        self.layout, self.start, self.count, self._owner = layout, start, count, owner
+
+    @staticmethod
+    def of_matrix(matrix: np.ndarray) -> Columns:
+        """View a two-dimensional array of numbers."""
+        matrix = _readable(matrix)
+        layout = _offsets(matrix.shape[1], matrix.strides, TYPES[matrix.dtype]).copy()
+        layout[:, ADDRESS] += matrix.ctypes.data
+        return Columns(layout, 0, len(matrix), matrix)
+
+    @staticmethod
+    def of_arrays(arrays: Sequence[np.ndarray | None], count: int) -> Columns:
+        """View one array for each column; `None` is a column of gaps."""
+        kept = [None if array is None else _readable(array) for array in arrays]
+        if any(array is not None and array.shape != (count,) for array in kept):
+            raise ValueError("Every column must have one value for each row.")
+        cells = [
+            _ABSENT if array is None else (array.ctypes.data, array.strides[0], TYPES[array.dtype])
+            for array in kept
+        ]
+        return Columns(np.array(cells, np.int64).reshape(-1, 3), 0, count, kept)
+
+    @property
+    def width(self) -> int:
+        return len(self.layout)
+
+    @property
+    def absent(self) -> np.ndarray:
+        """Which columns are known to be all gaps, without reading them."""
+        return np.asarray(self.layout[:, ADDRESS] == _ABSENT[ADDRESS])
+
+    def slice(self, start: int, stop: int) -> Columns:
+        stop = max(start, min(stop, self.count))
+        return Columns(self.layout, self.start + start, stop - start, self._owner)
+
+    def select(self, columns: np.ndarray) -> Columns:
+        return Columns(self.layout[columns], self.start, self.count, self._owner)
+
+    def without(self, columns: np.ndarray) -> Columns:
+        """The same columns, with the given ones turned to gaps."""
+        layout = self.layout.copy()
+        layout[columns] = _ABSENT
+        return Columns(layout, self.start, self.count, self._owner)
+
+    def take(self, rows: np.ndarray) -> Columns:
+        return Columns.of_matrix(self.dense(rows))
+
+    def dense(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """A float64 copy of the rows at the given positions, or of all."""
+        rows = np.arange(self.count) if rows is None else np.array(rows, np.int64)
+        if len(rows) and not 0 <= rows.min() <= rows.max() < self.count:
+            raise IndexError("A row is out of range.")
+        out = np.empty((len(rows), self.width))
+        gather(self.layout, self.start, rows, out)
+        return out
+
+    def observed(self) -> np.ndarray:
+        """Which rows hold any value."""
+        return np.asarray(~np.isnan(self.dense()).all(axis=1))
+
+    def csr(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Row starts, columns and values of the cells that are not 0."""
+        from scipy.sparse import csr_array
+
+        return SparseRows(csr_array(self.dense())).csr()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Addresses mean nothing in another process.
+        return Columns.of_matrix, (self.dense(),)
+
+
+class SparseRows:
+    """As `Columns`, over a SciPy CSR matrix."""
+
+    __slots__ = ("_matrix", "count", "start", "width")
+
+    def __init__(self, matrix: Any, start: int = 0, count: int | None = None) -> None:
+        self._matrix, self.start, self.width = matrix, start, matrix.shape[1]
+        self.count: int = matrix.shape[0] if count is None else count
+
+    def _rows(self) -> Any:
+        return self._matrix[self.start : self.start + self.count]
+
+    def slice(self, start: int, stop: int) -> SparseRows:
+        stop = max(start, min(stop, self.count))
+        return SparseRows(self._matrix, self.start + start, stop - start)
+
+    def select(self, columns: np.ndarray) -> SparseRows:
+        return SparseRows(self._rows()[:, columns])
+
+    def without(self, columns: np.ndarray) -> SparseRows:
+        keep = np.ones(self.width)
+        keep[columns] = 0.0
+        return SparseRows(self._rows().multiply(keep).tocsr())
+
+    def take(self, rows: np.ndarray) -> SparseRows:
+        return SparseRows(self._matrix[self.start + rows])
+
+    def dense(self, rows: np.ndarray | None = None) -> np.ndarray:
+        return np.asarray((self if rows is None else self.take(rows))._rows().toarray(), np.float64)
+
+    def observed(self) -> np.ndarray:
+        return np.asarray((self._rows() > 0).sum(axis=1)).ravel() > 0
+
+    def csr(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        matrix = self._matrix
+        return matrix.indptr[self.start : self.start + self.count + 1], matrix.indices, matrix.data
+
+
+Values: TypeAlias = Columns | SparseRows
+
+
+def as_columns(values: Values) -> Columns:
+    """A dense view, for families that cannot skip zeros."""
+    return values if isinstance(values, Columns) else Columns.of_matrix(values.dense())

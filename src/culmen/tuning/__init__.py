@@ -1,0 +1,1 @@
+"""How a model's shape is settled: given by the recipe, or chosen from the data."""

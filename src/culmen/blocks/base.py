@@ -15,7 +15,7 @@ Kind = Literal["auto", "naive", "linear", "quadratic"]
 Estimator = Literal["unbiased", "mle", "predictive"]
 
 
-class Recipe(Record):
+class Recipe(Record, frozen=True):
     """The settings of a fit. `model.recipe.make_recipe` checks a user's and builds this."""
 
     kind: Kind

@@ -25,7 +25,7 @@ def _check_size(classes: int, levels: int) -> None:
     limits.require(classes * levels, limits.TABLE_CELLS // 4, "classes x categories", remedy)
 
 
-class Categorical(Record, tag="categorical"):
+class Categorical(Record, frozen=True, tag="categorical"):
     """For each column, the probability of each level by class, and the weight of its evidence."""
 
     probability: tuple[np.ndarray, ...]
@@ -69,7 +69,7 @@ class Categorical(Record, tag="categorical"):
             expect("evidence", self.evidence, (width,), 0.0)
 
 
-class LevelCounts(Record, tag="level counts"):
+class LevelCounts(Record, frozen=True, tag="level counts"):
     """For each column, the weight of each level by class."""
 
     counts: tuple[np.ndarray, ...]

@@ -19,7 +19,7 @@ from culmen.tables.values import Columns, Values, as_columns
 _NO_TARGETS = np.empty((0, 0))
 
 
-class Correlated(Record, tag="correlated"):
+class Correlated(Record, frozen=True, tag="correlated"):
     """A mean for each class, and a covariance for each or one for all."""
 
     mean: np.ndarray

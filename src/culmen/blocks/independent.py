@@ -16,7 +16,7 @@ from culmen.tables.schema import Record
 from culmen.tables.values import Columns, Values, as_columns
 
 
-class Independent(Record, tag="independent"):
+class Independent(Record, frozen=True, tag="independent"):
     """A normal, or a Student-t, for each (class, column)."""
 
     mean: np.ndarray
@@ -87,7 +87,7 @@ def _student_terms(
     return np.stack([mean, square**-0.5, constant, power, ends_run], axis=2)
 
 
-class ColumnMoments(Record, tag="column moments"):
+class ColumnMoments(Record, frozen=True, tag="column moments"):
     """Weight, mean and centred squares by (class, column), and each column's lowest and highest."""
 
     observed: np.ndarray

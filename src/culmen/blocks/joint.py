@@ -21,7 +21,7 @@ def check_size(matrices: int, width: int) -> None:
     limits.require(matrices * width * width, limits.TABLE_CELLS, what, remedy)
 
 
-class JointMoments(Record, tag="joint moments"):
+class JointMoments(Record, frozen=True, tag="joint moments"):
     """Each class's weight and mean, and its scatter; if `pooled`, only the sum of the scatters."""
 
     pooled: bool

@@ -14,7 +14,7 @@ from culmen.tables.schema import Record
 from culmen.tables.values import Values
 
 
-class Mixture(Record, tag="mixture"):
+class Mixture(Record, frozen=True, tag="mixture"):
     """`components` has one 'class' for each component: sizes[0] for the first class, and so on."""
 
     components: Correlated | Independent

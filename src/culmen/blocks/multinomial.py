@@ -15,7 +15,7 @@ from culmen.tables.schema import Record
 from culmen.tables.values import Values
 
 
-class Multinomial(Record, tag="multinomial"):
+class Multinomial(Record, frozen=True, tag="multinomial"):
     """Each class's probability of each column, and its usual number of draws in a row.
 
     The likelihood is that of the draws in one given order, as in scikit-learn. A gap is no draw.
@@ -53,7 +53,7 @@ class Multinomial(Record, tag="multinomial"):
             raise ValueError("`probability` does not sum to 1")
 
 
-class Totals(Record, tag="totals"):
+class Totals(Record, frozen=True, tag="totals"):
     """Summed counts by (class, column), and the weight of the rows that they came from."""
 
     totals: np.ndarray

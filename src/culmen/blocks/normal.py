@@ -12,7 +12,7 @@ from culmen.kernels.reshape import FARTHEST
 from culmen.tables.schema import Record
 
 
-class Tails(Record):
+class Tails(Record, frozen=True):
     """Student-t in place of the normal, with squared scale `stretch` times the (co)variance."""
 
     dof: np.ndarray
@@ -23,7 +23,7 @@ class Tails(Record):
         expect("stretch", self.stretch, shape, 0.0, strict=True)
 
 
-class Doubt(Record):
+class Doubt(Record, frozen=True):
     """How far the estimates may be from the truth, which widens typicality.
 
     A new member's squared distance, over `inflation`, is Hotelling's T² with `df` degrees of freedom.

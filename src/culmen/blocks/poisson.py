@@ -22,7 +22,7 @@ def fisher(log_tails: np.ndarray, tests: np.ndarray) -> np.ndarray:
     return np.asarray(gammaincc(np.maximum(tests, 1), abs(log_tails)))
 
 
-class Poisson(Record, tag="poisson"):
+class Poisson(Record, frozen=True, tag="poisson"):
     """A rate for each (class, column)."""
 
     rate: np.ndarray
@@ -62,7 +62,7 @@ class Poisson(Record, tag="poisson"):
         expect("rate", self.rate, (classes, width), 0.0, strict=True)
 
 
-class CountMoments(Record, tag="count moments"):
+class CountMoments(Record, frozen=True, tag="count moments"):
     """The moments of count columns."""
 
     moments: ColumnMoments

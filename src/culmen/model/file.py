@@ -28,7 +28,7 @@ class _Header(msgspec.Struct):
     version: int = 0
 
 
-class _Document(Record):
+class _Document(Record, frozen=True):
     format: str
     version: int
     model: Model

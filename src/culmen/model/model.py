@@ -25,14 +25,14 @@ from culmen.tables.schema import Family, Label, Record, Schema
 from culmen.tables.values import SparseRows, Values
 
 
-class Unmeasured(Record):
+class Unmeasured(Record, frozen=True):
     """Columns that some classes never had measured."""
 
     columns: tuple[int, ...]
     classes: tuple[int, ...]
 
 
-class Model(Record):
+class Model(Record, frozen=True):
     """A class's score is its log prior plus the weighted log likelihood of every term."""
 
     recipe: Recipe

@@ -20,7 +20,7 @@ def _old_places(new: Sequence[Any], old: Sequence[Any]) -> np.ndarray:
     return np.array([index.get(value, -1) for value in new], np.int64)
 
 
-class Summary(Record):
+class Summary(Record, frozen=True):
     """The weight of each class, and a `BlockSummary` for each family in the schema."""
 
     schema: Schema

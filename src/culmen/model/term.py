@@ -13,7 +13,7 @@ from culmen.tables.schema import Record
 from culmen.tables.values import Columns, Values, as_columns
 
 
-class Power(Record, tag="power"):
+class Power(Record, frozen=True, tag="power"):
     """Yeo-Johnson of z = (x - centre) / scale, with a power from 0 to 2.
 
     For z >= 0 that is ((1 + z)^power - 1) / power, or log(1 + z) at power 0; below 0 it is the
@@ -37,13 +37,13 @@ class Power(Record, tag="power"):
         return np.asarray(np.sign(z) * (self.power - 1) * np.log1p(abs(z)) - np.log(self.scale))
 
 
-class Bins(Record, tag="bins"):
+class Bins(Record, frozen=True, tag="bins"):
     """The number of `edges` that x is above."""
 
     edges: tuple[float, ...]
 
 
-class Lookup(Record, tag="lookup"):
+class Lookup(Record, frozen=True, tag="lookup"):
     """A number for each level of a categorical column."""
 
     scores: tuple[float, ...]
@@ -84,7 +84,7 @@ class _Transformer:
         return result.without(absent) if (absent := columns.absent).any() else result
 
 
-class Term(Record):
+class Term(Record, frozen=True):
     """Adds `weight` times its log likelihood to each class's score."""
 
     columns: tuple[int, ...]

@@ -22,7 +22,7 @@ class Record(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
     """Immutable data that can stand in a model file."""
 
 
-class Schema(Record):
+class Schema(Record, frozen=True):
     """Column names and families. `named` is false if the names are ours: x0, x1 and so on."""
 
     names: tuple[str, ...]

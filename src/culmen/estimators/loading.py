@@ -6,7 +6,9 @@ from culmen.estimators.auto import BayesClassifier
 from culmen.estimators.base import Classifier
 from culmen.estimators.fixed import NaiveBayes, QuadraticDiscriminant
 from culmen.estimators.linear import LinearDiscriminant
+from culmen.estimators.per_group import PerGroup
 from culmen.model import file
+from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 
 _ESTIMATORS: tuple[type[Classifier], ...] = (
@@ -17,11 +19,17 @@ _ESTIMATORS: tuple[type[Classifier], ...] = (
 )
 
 
-def wrap(model: Model) -> Classifier:
+def wrap(model: Model | Grouped) -> Classifier | PerGroup:
     """The fitted estimator of a model's kind."""
+    if isinstance(model, Grouped):
+        return PerGroup._wrap(model, _single(model.models[0]))
+    return _single(model)
+
+
+def _single(model: Model) -> Classifier:
     return next(own for own in _ESTIMATORS if own.kind == model.recipe.kind)._wrap(model)
 
 
-def load(path: str | os.PathLike[str]) -> Classifier:
+def load(path: str | os.PathLike[str]) -> Classifier | PerGroup:
     """Open a model file that `save` or `culmen fit -o` wrote."""
     return wrap(file.load(path))

@@ -82,7 +82,8 @@ def decide(
     """decision, status, likeliest, probability, typicality and p_<class> for each row."""
     probabilities = model.posterior(values, n_jobs=n_jobs)
     best, measured = fit_and_presence(model, values, n_jobs)
-    return decision_table(model.classes, probabilities, best, measured, certainty, costs)
+    allowed = model.priors > 0
+    return decision_table(model.classes, probabilities, best, measured, certainty, costs, allowed)
 
 
 def decision_table(
@@ -92,15 +93,20 @@ def decision_table(
     measured: np.ndarray,
     certainty: float = 0.0,
     costs: Any = None,
+    allowed: np.ndarray | bool = True,
 ) -> pl.DataFrame:
-    """The table of `decide`, from its ingredients."""
+    """The table of `decide`, from its ingredients. A row with no model has NaN probabilities.
+
+    Whatever the costs, a call goes only to a class that is `allowed`.
+    """
     import polars as pl
 
     if not isinstance(certainty, Real) or not 0 <= certainty <= 1:
         raise DataError(f"certainty must be from 0 to 1, such as 0.95, not {certainty!r}.")
     likeliest = choice = probabilities.argmax(axis=1)
     if costs is not None:
-        choice = (probabilities @ cost_matrix(costs, classes)).argmin(axis=1)
+        expected = probabilities @ cost_matrix(costs, classes)
+        choice = np.where(allowed, expected, np.inf).argmin(axis=1)
     top = np.take_along_axis(probabilities, likeliest[:, None], axis=1)[:, 0]
     status = (top < certainty).astype(np.uint32)
     status[typicality < ATYPICAL] = STATUSES.index("atypical")
@@ -110,9 +116,10 @@ def decision_table(
         {
             "decision": labels.gather(np.where(status == 0, choice, len(classes))),
             "status": pl.Series(STATUSES).gather(status),
-            "likeliest": labels.gather(likeliest),
+            "likeliest": labels.gather(np.where(np.isnan(top), len(classes), likeliest)),
             "probability": top,
-            "typicality": pl.Series(np.where(measured, typicality, np.nan), nan_to_null=True),
+            "typicality": np.where(measured, typicality, np.nan),
             **{f"p_{label}": probabilities[:, c] for c, label in enumerate(classes)},
-        }
+        },
+        nan_to_null=True,
     )

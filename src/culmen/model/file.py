@@ -15,6 +15,7 @@ from culmen.blocks.categorical import Categorical, LevelCounts
 from culmen.blocks.families import stored_type
 from culmen.blocks.joint import JointMoments
 from culmen.errors import DataError
+from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
 from culmen.tables.labels import sort_classes
@@ -28,10 +29,11 @@ class _Header(msgspec.Struct):
     version: int = 0
 
 
-class _Document(Record, frozen=True):
+class _Document(Record, frozen=True, omit_defaults=True):
     format: str
     version: int
-    model: Model
+    model: Model | None = None
+    grouped: Grouped | None = None
 
 
 def _from_list(kind: type, value: Any) -> np.ndarray:
@@ -48,10 +50,12 @@ def _readable(text: bytes) -> bytes:
     return re.sub(rb"\n +(?=[-\d])|(?<=\d)\n +(?=\])", b" ", indented) + b"\n"
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    text = _readable(
-        msgspec.json.encode(_Document(FORMAT, VERSION, model), enc_hook=np.ndarray.tolist)
-    )
+def save(model: Model | Grouped, path: str | os.PathLike[str]) -> None:
+    if isinstance(model, Grouped):
+        document = _Document(FORMAT, VERSION, grouped=model)
+    else:
+        document = _Document(FORMAT, VERSION, model)
+    text = _readable(msgspec.json.encode(document, enc_hook=np.ndarray.tolist))
     limits.require(
         len(text), limits.MODEL_FILE_BYTES, "bytes for a model file", "Use fewer columns."
     )
@@ -59,7 +63,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         draft.write_bytes(text)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: str | os.PathLike[str]) -> Model | Grouped:
     path = Path(path)
     limits.require(
         path.stat().st_size, limits.MODEL_FILE_BYTES, f"bytes in {path}", "Is it a model?"
@@ -79,14 +83,35 @@ def load(path: str | os.PathLike[str]) -> Model:
     try:
         if header.version < 1:
             raise ValueError("it has no format version")
-        model = msgspec.json.decode(text, type=_Document, dec_hook=_from_list).model
+        document = msgspec.json.decode(text, type=_Document, dec_hook=_from_list)
+        model = document.model or document.grouped
+        if model is None or (document.model and document.grouped):
+            raise ValueError("it needs either `model` or `grouped`")
         with np.errstate(all="ignore"):
-            _check(model)
+            if isinstance(model, Grouped):
+                _check_grouped(model)
+            else:
+                _check(model)
     except (ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
         raise DataError(
             f"{path} is damaged: {str(error).rstrip('.')}. Fit the model again."
         ) from None
     return model
+
+
+def _check_grouped(grouped: Grouped) -> None:
+    groups, columns = grouped.groups, set(grouped.columns)
+    if not groups or list(groups) != sorted(set(groups)) or len(groups) != len(grouped.models):
+        raise ValueError("groups must be distinct and in order, with a model for each")
+    if grouped.by not in columns or len(columns) != len(grouped.columns):
+        raise ValueError("`columns` must be distinct, and hold `by`")
+    sort_classes(grouped.classes)
+    families = dict(zip(grouped.schema.names, grouped.schema.families, strict=True))
+    del families[grouped.by]
+    for model in grouped.models:
+        _check(model)
+        if tuple(families.get(name) for name in model.schema.names) != model.schema.families:
+            raise ValueError("the groups' models disagree about their columns")
 
 
 def _check(model: Model) -> None:

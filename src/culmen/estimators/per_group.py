@@ -1,0 +1,161 @@
+"""One model for each value of a column."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from culmen.errors import DataError, warn
+from culmen.estimators.base import Classifier
+from culmen.evaluation.parts import learn_groups
+from culmen.model import file
+from culmen.model.explain import Explanation
+from culmen.model.grouped import Grouped
+from culmen.model.recipe import user_priors
+from culmen.tables.batch import Batch, Families, training_batch
+from culmen.tables.frames import like, open_table
+from culmen.tables.labels import check_weights, encode_labels
+from culmen.tables.schema import find
+from culmen.tables.values import Values
+
+
+def grouped_batch(
+    X: Any, y: Any, weights: Any, by: Any, families: Families = None, n_jobs: int | None = None
+) -> tuple[Batch, str]:
+    """A batch in which the column `by`, a name or a position, is categorical; and its name."""
+    names = open_table(X).names
+    if isinstance(by, int | np.integer) and -len(names) <= by < len(names):
+        by = names[by]
+    if not isinstance(by, str):
+        raise DataError("by must be the name, or the position, of one of the columns of X.")
+    by = names[find(by, names)]
+    asked = families if isinstance(families, Mapping) else dict.fromkeys(names, families)
+    chosen = {name: own for name, own in asked.items() if own} | {by: "categorical"}
+    return training_batch(X, y, weights, families=chosen, n_jobs=n_jobs), by
+
+
+class PerGroup(ClassifierMixin, BaseEstimator):
+    """A separate model for each value of a column, such as one for each species.
+
+    A row whose group is missing, or was not seen in training, gets no call.
+
+    Parameters
+    ----------
+    model : one of culmen's estimators; its settings serve every group
+    by : the name or position of the column of X that holds the groups
+    """
+
+    model_: Grouped
+
+    def __init__(self, model: Classifier, by: str | int) -> None:
+        self.model = model
+        self.by = by
+
+    @classmethod
+    def _wrap(cls, grouped: Grouped, example: Classifier) -> Self:
+        estimator = cls(clone(example).set_params(priors=user_priors(grouped.recipe)), grouped.by)
+        estimator.model_ = grouped
+        return estimator
+
+    def _batch(self, X: Any, y: Any, weights: Any = None) -> tuple[Batch, str]:
+        if not isinstance(self.model, Classifier):
+            raise DataError("PerGroup takes one of culmen's estimators, as in NaiveBayes().")
+        families = getattr(self.model, "families", None)
+        return grouped_batch(X, y, weights, self.by, families, self.model.n_jobs)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn each group's model from its own rows."""
+        batch, by = self._batch(X, y, sample_weight)
+        self.model_ = learn_groups(batch, self.model._recipe(), by, self.model.n_jobs)
+        for note in self.model_.notes:
+            warn(note)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @property
+    def _fitted(self) -> Grouped:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes of all groups together."""
+        return self._fitted.labels
+
+    @property
+    def models_(self) -> dict[str, Classifier]:
+        """Each group's fitted estimator."""
+        pairs = zip(self._fitted.groups, self._fitted.models, strict=True)
+        return {group: type(self.model)._wrap(model) for group, model in pairs}
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.schema.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._fitted.schema.named:
+            raise AttributeError("The model was fitted on columns without names.")
+        return np.array(self._fitted.schema.names, object)
+
+    def _values(self, X: Any) -> Values:
+        return self._fitted.values(X, None, self.model.n_jobs)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(rows, classes): 0 for a class that the row's group lacks, NaN for an unseen group."""
+        return self._fitted.posterior(self._values(X), self.model.n_jobs)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row; `None` where its group has no model."""
+        probabilities = self.predict_proba(X)
+        labels, lost = self.classes_[probabilities.argmax(axis=1)], np.isnan(probabilities[:, 0])
+        return np.where(lost, np.array(None), labels) if lost.any() else np.asarray(labels)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of labelled rows that are called right; a row with no model counts as wrong."""
+        calls, (classes, codes) = self.predict(X), encode_labels(y)
+        if len(codes) != len(calls) or not classes:
+            raise DataError(f"There are {len(calls):,} rows but {(codes >= 0).sum():,} labels.")
+        given = check_weights(sample_weight, len(codes))
+        weights = (codes >= 0) * (given if len(given) else 1.0)
+        return float(np.average(np.array(classes, object)[codes] == calls, weights=weights))
+
+    def typicality(self, X: Any) -> np.ndarray:
+        """As the estimators' `typicality`, laid out as `predict_proba` is."""
+        return self._fitted.typicality(self._values(X), self.model.n_jobs)
+
+    def decide(self, X: Any, certainty: float = 0.0, costs: Any = None) -> Any:
+        """As the estimators' `decide`. A row whose group has no model is `no_data`."""
+        table = self._fitted.decide(self._values(X), certainty, costs, self.model.n_jobs)
+        return like(table, X, rows=True)
+
+    def explain(self, row: Any) -> Explanation:
+        """Explain one row, which must hold its group, by that group's model."""
+        return self._fitted.explain(row)
+
+    def with_priors(self, priors: Any) -> Self:
+        """A copy with other priors in every group. Nothing is refitted."""
+        other = copy.copy(self)
+        other.model_ = self._fitted.with_priors(priors)
+        other.model = clone(self.model).set_params(priors=priors)
+        return other
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write every group's model to one JSON file."""
+        file.save(self._fitted, path)
+
+    def to_sql(self, table: str, dialect: str = "sqlite") -> str:
+        """A query that scores `table`, for "sqlite", "duckdb" or "postgres"."""
+        from culmen.export.sql import to_sql
+
+        return to_sql(self._fitted, table, dialect)

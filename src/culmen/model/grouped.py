@@ -1,0 +1,221 @@
+"""One model for each value of a column, and the routing of rows to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from culmen.blocks.base import Recipe
+from culmen.errors import CellError, DataError, listing
+from culmen.model import decide as calls
+from culmen.model.explain import Explanation, explain
+from culmen.model.model import Model
+from culmen.model.recipe import resolve_priors, set_priors, user_priors
+from culmen.tables.batch import Mismatches, scoring_values
+from culmen.tables.cells import is_a, is_gap, level_text
+from culmen.tables.frames import open_table
+from culmen.tables.labels import sort_classes
+from culmen.tables.schema import Family, Label, Record, Schema, find, match
+from culmen.tables.values import Columns, Values
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def conformed(values: Values, source: Schema, target: Schema) -> Values:
+    """Rows of one schema as rows of another, which has some of its columns and levels."""
+    if source.names != target.names:
+        index = {name: j for j, name in enumerate(source.names)}
+        values = values.select(np.array([index[name] for name in target.names], np.int64))
+    changed = [name for name, own in target.levels.items() if own != source.levels[name]]
+    if not changed:
+        return values
+    rows = values.dense()
+    for name in changed:
+        codes = np.array([*(target.level_code(name, text) for text in source.levels[name]), -1])
+        column = rows[:, target.names.index(name)]
+        found = codes[np.nan_to_num(column, nan=-1).astype(np.intp)]
+        column[:] = np.where(found < 0, np.nan, found)
+    return Columns.of_matrix(rows)
+
+
+def members(codes: np.ndarray, count: int) -> list[np.ndarray]:
+    """The rows that hold each code from 0 to `count`; a gap belongs to none."""
+    order = np.argsort(codes, kind="stable")
+    edges = np.searchsorted(codes[order], np.arange(count + 1))
+    return [order[edges[g] : edges[g + 1]] for g in range(count)]
+
+
+def narrowed(recipe: Recipe, classes: Sequence[Label], present: Sequence[Label]) -> Recipe:
+    """A recipe whose priors speak of `classes`, for rows that hold only some of them."""
+    if isinstance(recipe.priors, str):
+        return recipe
+    priors = dict(zip(classes, resolve_priors(recipe, classes, np.ones(len(classes))), strict=True))
+    if not any(priors[label] for label in present):
+        raise DataError(f"Some rows hold only {listing(present)}, and each has a prior of 0.")
+    return set_priors(recipe, {label: priors[label] for label in present})
+
+
+class Grouped(Record, frozen=True):
+    """A model for each level of the column `by`. They may differ in columns and in classes.
+
+    Its methods take values that match `schema`, as a `Model`'s do.
+    """
+
+    by: str
+    groups: tuple[str, ...]
+    """Sorted, as the levels of a category are."""
+    models: tuple[Model, ...]
+    recipe: Recipe
+    columns: tuple[str, ...]
+    """The training table's columns in order, `by` among them."""
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def classes(self) -> tuple[Label, ...]:
+        return sort_classes(label for model in self.models for label in model.classes)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return np.array(self.classes)
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The column `by`, and every column and level that any group's model has."""
+        families: dict[str, Family] = {self.by: "categorical"}
+        levels = {self.by: set(self.groups)}
+        for model in self.models:
+            families.update(zip(model.schema.names, model.schema.families, strict=True))
+            for name, own in model.schema.levels.items():
+                levels.setdefault(name, set()).update(own)
+        named = self.models[0].schema.named
+        # Columns without names are found by position, so none may be dropped.
+        names = tuple(name for name in self.columns if name in families or not named)
+        ordered = {name: tuple(sorted(own)) for name, own in levels.items()}
+        return Schema(names, tuple(families.get(name, "normal") for name in names), ordered, named)
+
+    def places(self, model: Model) -> np.ndarray:
+        """Where one group's classes are among `classes`."""
+        return np.array([self._class_index[label] for label in model.classes])
+
+    @cached_property
+    def _class_index(self) -> dict[Label, int]:
+        return {label: c for c, label in enumerate(self.classes)}
+
+    def with_priors(self, priors: Any) -> Grouped:
+        recipe = set_priors(self.recipe, priors)
+        models = tuple(
+            model.with_priors(user_priors(narrowed(recipe, self.classes, model.classes)))
+            for model in self.models
+        )
+        return replace(self, recipe=recipe, models=models)
+
+    def values(
+        self, table: Any, mismatches: Mismatches | None = None, n_jobs: int | None = None
+    ) -> Values:
+        return scoring_values(table, self.schema, mismatches, n_jobs)
+
+    def route(self, values: Values) -> Iterator[tuple[Model, np.ndarray, Values]]:
+        """Each group's model, the positions of its rows, and those rows as the model takes them."""
+        column = values.select(np.array([self.schema.names.index(self.by)]))
+        if isinstance(column, Columns) and column.absent.all():
+            raise DataError(f"The table lacks {self.by!r}, which says whose model each row gets.")
+        found = members(column.dense()[:, 0], len(self.groups))
+        for model, rows in zip(self.models, found, strict=True):
+            if len(rows):
+                yield model, rows, conformed(values.take(rows), self.schema, model.schema)
+
+    def _each(self, values: Values, fill: Callable[[Model, np.ndarray, Values], None]) -> None:
+        for model, rows, own in self.route(values):
+            try:
+                fill(model, rows, own)
+            except CellError as error:
+                raise CellError(int(rows[error.row]), error.column, error.problem) from None
+
+    def _table(self, values: Values, compute: Callable[[Model, Values], np.ndarray]) -> np.ndarray:
+        out = np.full((values.count, len(self.classes)), np.nan)
+
+        def fill(model: Model, rows: np.ndarray, own: Values) -> None:
+            out[rows] = 0.0
+            out[rows[:, None], self.places(model)] = compute(model, own)
+
+        self._each(values, fill)
+        return out
+
+    def posterior(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        """(rows, classes): 0 for a class that the row's group lacks, NaN for an unseen group."""
+        return self._table(values, lambda model, own: model.posterior(own, n_jobs=n_jobs))
+
+    def typicality(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        """Laid out as `posterior` is."""
+        return self._table(values, lambda model, own: model.typicality(own, n_jobs))
+
+    def decide(
+        self, values: Values, certainty: float = 0.0, costs: Any = None, n_jobs: int | None = None
+    ) -> pl.DataFrame:
+        """The table of `decide`. A row of an unseen or missing group is `no_data`, and else empty."""
+        best, measured = np.ones(values.count), np.zeros(values.count, bool)
+        allowed = np.zeros((values.count, len(self.classes)), bool)
+        probabilities = np.full(allowed.shape, np.nan)
+
+        def fill(model: Model, rows: np.ndarray, own: Values) -> None:
+            cells = rows[:, None], self.places(model)
+            probabilities[rows] = 0.0
+            probabilities[cells] = model.posterior(own, n_jobs=n_jobs)
+            allowed[cells] = model.priors > 0
+            best[rows], measured[rows] = calls.fit_and_presence(model, own, n_jobs)
+
+        self._each(values, fill)
+        return calls.decision_table(
+            self.classes, probabilities, best, measured, certainty, costs, allowed
+        )
+
+    def explain(self, row: Any) -> Explanation:
+        """Explain one row, which must name its group, by that group's model."""
+        cells = self._cells(row)
+        group = cells.pop(self.by, None)
+        if is_gap(group):
+            raise DataError(f"Give {self.by!r} too: there is a model for {listing(self.groups)}.")
+        code = self.schema.level_code(self.by, level_text(group))
+        if code < 0:
+            code = find(level_text(group), self.groups, f"model for {self.by}", prefix=True)
+        model = self.models[code]
+        return explain(model, {name: cells[name] for name in cells if name in model.schema.names})
+
+    def _cells(self, row: Any) -> dict[str, Any]:
+        """One row's cells under the schema's names, in the order given."""
+        names = self.schema.names
+        if isinstance(row, Mapping):
+            # A measurement that no group selected is no mistake.
+            keys = [key if isinstance(key, str) else f"x{key}" for key in row]
+            given = [self.columns[find(key, self.columns, "column", prefix=True)] for key in keys]
+            if len(set(given)) < len(given):
+                raise DataError(f"A column is given twice among {listing(keys)}.")
+            return dict(zip(given, row.values(), strict=True))
+        if is_a(row, "pandas", "Series"):
+            row = row.to_frame().T
+        table = open_table(row if hasattr(row, "columns") or np.ndim(row) != 1 else [list(row)])
+        if table.count != 1:
+            raise DataError(f"explain takes one row, not {table.count:,}.")
+        if not table.named and len(table.names) != len(names):
+            raise DataError(f"Give a value for each of {listing(names, 12)}, or a mapping.")
+        places = match(names, table.names) if table.named else range(len(names))
+        found = sorted((at, name) for at, name in zip(places, names, strict=True) if at is not None)
+        return {name: next(iter(table.column(at))) for at, name in found}
+
+
+def decide(
+    model: Model | Grouped,
+    values: Values,
+    certainty: float = 0.0,
+    costs: Any = None,
+    n_jobs: int | None = None,
+) -> pl.DataFrame:
+    """The table of `decide` from whatever a model file holds; `values` match `model.schema`."""
+    if isinstance(model, Grouped):
+        return model.decide(values, certainty, costs, n_jobs)
+    return calls.decide(model, values, certainty, costs, n_jobs)

@@ -63,7 +63,7 @@ class Correlated(Record, frozen=True, tag="correlated"):
 
     @cached_property
     def slopes(self) -> np.ndarray | None:
-        """Relative scores as slopes @ (x - centre, 1), where they are linear and keep their digits."""
+        """Relative scores as slopes @ (x - centre, 1), if they are linear and keep their digits."""
         if not self.shared or self.tails is not None:
             return None
         targets, (classes, width) = self._frame[1], self.mean.shape
@@ -131,7 +131,7 @@ class Correlated(Record, frozen=True, tag="correlated"):
         return kernels.distances(*where, centres, self.whitener, targets, out)
 
     def _measure_with_gaps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Distances and log determinants (classes, rows) over each row's observed cells; their number.
+        """Distances and log determinants (classes, rows) over the observed cells; their number.
 
         A row's marginal distance is its full distance once each gap holds its conditional mean.
         """
@@ -150,7 +150,7 @@ class Correlated(Record, frozen=True, tag="correlated"):
         return distance, log_det, dimensions
 
     def distances(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
-        """Squared Mahalanobis distances (classes, rows) over the observed cells, and their number."""
+        """Squared Mahalanobis distances (classes, rows) over the observed cells; their number."""
         columns = as_columns(values)
         scores, dimensions = (
             new_scores(len(self.mean), columns.count),
@@ -198,5 +198,4 @@ class Correlated(Record, frozen=True, tag="correlated"):
         if (lopsided > 1e-9 * scale[:, :, None] * scale[:, None]).any():
             raise ValueError("a covariance is not symmetric")
         expect("covariance", self.whitener, self.whitener.shape)
-        for part in filter(None, (self.tails, self.doubt)):
-            part.check((classes,))
+        normal.check_widening(self.tails, self.doubt, (classes,))

@@ -1,4 +1,4 @@
-"""The list of families. A new one needs its own file, a name in `tables.schema`, and its lines here."""
+"""The families. A new one needs its own file, a name in `tables.schema`, and lines here."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -38,4 +38,5 @@ def summarizer(family: Family, kind: Kind) -> Callable[[Batch], Any]:
     """What summarises a batch of a family's columns; the result is a `BlockSummary`."""
     if stored_type(family, kind) is JointMoments:
         return lambda batch: OpenMoments.of(batch, pooled=kind == "linear")
-    return _SUMMARIES[family].of  # type: ignore[no-any-return]
+    summarize: Callable[[Batch], Any] = _SUMMARIES[family].of
+    return summarize

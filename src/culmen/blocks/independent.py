@@ -74,8 +74,7 @@ class Independent(Record, frozen=True, tag="independent"):
     def check(self, classes: int, width: int) -> None:
         expect("mean", self.mean, (classes, width))
         expect("variance", self.variance, (classes, width), 1e-305)
-        for part in filter(None, (self.tails, self.doubt)):
-            part.check((classes, width))
+        normal.check_widening(self.tails, self.doubt, (classes, width))
 
 
 def _student_terms(

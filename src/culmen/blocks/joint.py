@@ -158,7 +158,7 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         if varies.any():
             copies[varies] &= linalg.dependent_columns(within[np.ix_(varies, varies)])
         rows = self.weight.sum()
-        return copies & (rows < 2 or rows - len(self.weight) > width - copies.sum())
+        return np.asarray(copies & (rows < 2 or rows - len(self.weight) > width - copies.sum()))
 
     def _borrowing(
         self, context: Context, notes: list[str]

@@ -26,7 +26,7 @@ class Tails(Record, frozen=True):
 class Doubt(Record, frozen=True):
     """How far the estimates may be from the truth, which widens typicality.
 
-    A new member's squared distance, over `inflation`, is Hotelling's T² with `df` degrees of freedom.
+    A new member's squared distance, over `inflation`, is Hotelling's T² on `df` degrees.
     """
 
     df: np.ndarray
@@ -35,6 +35,12 @@ class Doubt(Record, frozen=True):
     def check(self, shape: tuple[int, ...]) -> None:
         expect("df", self.df, shape, 0.0, strict=True)
         expect("inflation", self.inflation, shape, 0.0, strict=True)
+
+
+def check_widening(tails: Tails | None, doubt: Doubt | None, shape: tuple[int, ...]) -> None:
+    for part in (tails, doubt):
+        if part is not None:
+            part.check(shape)
 
 
 def log_constant(dof: np.ndarray | None, dimensions: np.ndarray | float) -> np.ndarray:
@@ -87,7 +93,8 @@ def varying(bounds: np.ndarray, context: Context, notes: list[str]) -> np.ndarra
 
 def named(names: Sequence[object], which: np.ndarray) -> str:
     """List the names that a mask, or an array of positions, picks."""
-    return listing([names[j] for j in (np.flatnonzero(which) if which.dtype == bool else which)])
+    places = np.flatnonzero(which) if which.dtype == bool else which
+    return listing([names[j] for j in places.tolist()])
 
 
 def has_spread(squares: np.ndarray, weight: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -123,7 +130,7 @@ def reference_variance(
             f"Constant within each class, and so a possible leak of the answer: "
             f"{named(names, leaks)}. It is used; leave it out if new rows will not have it."
         )
-    return np.maximum(reference, 1e-300)
+    return np.asarray(np.maximum(reference, 1e-300))
 
 
 def stand_in_means(seen: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from culmen.kernels.jit import helper, kernel
 from culmen.kernels.lanes import WIDTH, load, scratch, splat, store, total, where
+from culmen.kernels.strips import plain
 
 
 @helper
@@ -59,10 +60,10 @@ def complete(
     width, wide = precision.shape[1], precision.shape[2]
     missing, inverse = np.empty(width + 1, np.uint64), np.empty((width, width))
     centred, pulls = scratch(wide, 0.0), scratch(width, 0.0)
-    size, log_det, waiting = np.int64(0), 0.0, 0.0
+    size, log_det, waiting = plain(0), 0.0, 0.0
     for row in range(len(rows)):
         c = np.uint64(codes[row])
-        g = np.int64(c) if len(precision) > 1 else 0
+        g = plain(codes[row] if len(precision) > 1 else 0)
         if row == 0 or fresh[row]:
             size = 0
             for j in range(width):

@@ -46,7 +46,7 @@ def invert_lower(factors: np.ndarray) -> np.ndarray:
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """`left @ right`, on one thread."""
     with _one_thread(max(left.shape[-2:] + right.shape[-1:])):
-        return np.matmul(left, right)  # type: ignore[no-any-return]
+        return np.asarray(np.matmul(left, right))
 
 
 def dependent_columns(scatter: np.ndarray) -> np.ndarray:
@@ -55,7 +55,7 @@ def dependent_columns(scatter: np.ndarray) -> np.ndarray:
     for jitter in (1e-14, 1e-13, 1e-12, 1e-11):
         shares = cholesky((scatter + np.diag(jitter * scatter.diagonal()))[None])[1][0]
         if shares.any():
-            return shares < DEPENDENT
+            return np.asarray(shares < DEPENDENT)
     return np.zeros(len(scatter), bool)
 
 

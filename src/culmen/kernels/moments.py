@@ -161,7 +161,7 @@ def joint_moments(
                 gappy[gaps] = row + r
                 gaps += 1
                 continue
-            c = np.int64(codes[np.uint64(row + r)])
+            c = plain(codes[np.uint64(row + r)])
             if tally[np.uint64(c)] == 0.0:
                 for j in range(0, wide, WIDTH):
                     store(origin, c * wide + j, load(rows, r * wide + j))

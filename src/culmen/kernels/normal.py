@@ -15,7 +15,7 @@ from culmen.kernels.strips import address, plain, read_strip
 def independent(
     layout: np.ndarray, start: int, count: int, terms: np.ndarray, out: np.ndarray
 ) -> bool:
-    """Sum `constant - z²` over the observed cells; terms[class, column] is (mean, 1/scale, constant)."""
+    """Sum `constant - z²` over observed cells; terms[c, j] is (mean, 1/scale, constant)."""
     classes, width = terms.shape[0], terms.shape[1]
     strip, check = scratch(width * WIDTH, 0.0), splat(0.0)
     for row in range(0, count, WIDTH):

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
 from culmen.kernels.jit import helper, kernel
 from culmen.kernels.lanes import WIDTH
 
 ADDRESS, STEP, TYPE = 0, 1, 2
-_READABLE = [np.dtype(code) for code in ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"]]
+_READABLE = [
+    np.dtype(code) for code in ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"]
+]
 TYPES = {dtype: index << 4 | dtype.itemsize for index, dtype in enumerate(_READABLE)}
 """The type code of each dtype; its low four bits are the size in bytes."""
 
@@ -86,7 +89,7 @@ def _move_square(typing: Any, sources: Any, codes: Any, target: Any, step: Any, 
             with straight:
                 write([a, b, c, d])
 
-    four = types.UniTuple(types.int64, 4)
+    four = UniTuple(types.int64, 4)
     return types.none(four, four, types.int64, types.int64, types.boolean), emit
 
 

@@ -53,7 +53,7 @@ def means(model: Model) -> np.ndarray:
 
 
 def covariances(model: Model) -> np.ndarray:
-    """A covariance matrix of the numeric columns for each class; 0 for columns that are left out."""
+    """Each class's covariance of the numeric columns; 0 for columns that are left out."""
     columns = numeric_columns(model)
     out = np.zeros((len(model.classes), len(columns), len(columns)))
     for term in model.terms:

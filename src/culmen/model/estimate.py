@@ -27,7 +27,8 @@ def require_classes(classes: Sequence[Label], counts: np.ndarray, least: int = 2
     present = [label for label, count in zip(classes, counts, strict=True) if count > 0]
     if not present:
         raise DataError(
-            "There are no rows to learn from: 0 sample(s) have both a class and a weight above zero."
+            "There are no rows to learn from: 0 sample(s) have both a class and a weight "
+            "above zero."
         )
     if len(present) < least:
         raise DataError(
@@ -85,7 +86,7 @@ def review_gaps(
     names: Sequence[str],
     classes: Sequence[Label],
 ) -> tuple[tuple[Unmeasured, ...], list[str]]:
-    """From each gappy column's observed weight by class: who never had it, and what to tell the user."""
+    """From each gappy column's observed weight by class: who never had it, and notes on that."""
     if not observed:
         return (), []
     from scipy.special import chdtrc

@@ -141,7 +141,7 @@ class Explanation:
 
 
 def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
-    """The row's cells by the model's columns, in the order given; and whether the user typed them."""
+    """The row's cells by the model's columns, in the order given; whether they were typed."""
     names = model.schema.names
     if is_a(row, "pandas", "Series"):
         row = row.to_frame().T if row.index.inferred_type == "string" else row.to_numpy()
@@ -213,7 +213,8 @@ def explain(model: Model, row: Any) -> Explanation:
 
 def _out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
     """Blank the measurement whose absence helps most, up to five times, until the row fits."""
-    values, culprits = values.copy(), []
+    values = values.copy()
+    culprits: list[str] = []
     numeric = np.isin(model.schema.families, ("normal", "poisson"))
     while len(culprits) < 5 and len(left := np.flatnonzero(numeric & ~np.isnan(values))):
         alone = np.where(np.arange(len(values)) == left[:, None], values, np.nan)

@@ -10,7 +10,7 @@ from culmen.tables.values import Values
 
 
 def find_fault(values: Values, schema: Schema, counted: np.ndarray | None = None) -> DataError:
-    """The error for the first bad cell. `counted` marks the rows of a fit, which has tighter limits."""
+    """The error for the first bad cell. `counted` marks the rows of a fit, which is stricter."""
     counts = np.isin(schema.families, COUNTS)
     for start, stop in spans(values.count, max(1, (1 << 20) // values.width)):
         rows = values.slice(start, stop).dense()

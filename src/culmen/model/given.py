@@ -13,13 +13,13 @@ from culmen.model.estimate import ACCOUNTS, require_classes
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
 from culmen.model.term import Term
-from culmen.tables.cells import is_a
+from culmen.tables.cells import is_a, is_labelled
 from culmen.tables.labels import encode_labels
-from culmen.tables.schema import Label, Schema, default_names, positions
+from culmen.tables.schema import Family, Label, Schema, default_names, positions
 
 
 def _keys(value: Any) -> list[Any] | None:
-    if is_a(value, "pandas", "Series") and not is_a(value.index, "pandas", "RangeIndex"):
+    if is_labelled(value):
         return list(value.index)
     return list(value) if isinstance(value, Mapping) else None
 
@@ -90,6 +90,7 @@ def from_params(recipe: Recipe, means: Any, sds: Any = None, covariances: Any = 
     except ValueError as error:
         raise DataError(f"These parameters make no model: {error}.") from None
     names = tuple(map(str, keys)) if keys else default_names(width)
-    schema = Schema(names, ("normal",) * width, {}, named=bool(keys))
+    family: Family = "normal"
+    schema = Schema(names, (family,) * width, {}, named=bool(keys))
     priors, terms = resolve_priors(recipe, classes, counts), (Term(positions(width), density),)
     return Model(recipe, schema, classes, counts, priors, terms, account=ACCOUNTS[recipe.kind])

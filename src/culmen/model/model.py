@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import field
 from msgspec.structs import replace
 
 from culmen.blocks.base import BadCell, Recipe, new_scores
@@ -23,6 +24,8 @@ from culmen.model.summary import Summary
 from culmen.model.term import Term
 from culmen.tables.schema import Family, Label, Record, Schema
 from culmen.tables.values import SparseRows, Values
+
+_CHUNK_SCORES, _CHUNK_CELLS = 1 << 17, 1 << 19
 
 
 class Unmeasured(Record, frozen=True):
@@ -43,7 +46,7 @@ class Model(Record, frozen=True):
     priors: np.ndarray
     terms: tuple[Term, ...]
     unmeasured: tuple[Unmeasured, ...] = ()
-    ranges: dict[str, tuple[float, float]] = {}
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The lowest and highest training value of each normal column."""
     account: str = ""
     """The model's shape in plain words."""
@@ -104,7 +107,7 @@ class Model(Record, frozen=True):
         return self._table(values, lambda part: self.scores(part, False), n_jobs)
 
     def typicality(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
-        """The chance that a true member of each class lies at least this far out: (rows, classes)."""
+        """The chance that a true member lies at least this far out, as (rows, classes)."""
         return self._table(values, self._typicality, n_jobs)
 
     def _table(
@@ -119,24 +122,26 @@ class Model(Record, frozen=True):
         return out
 
     @cached_property
-    def _chunk_rows(self) -> int:
-        """Few enough rows that their scores stay in cache; an odd number of strips, for its sets."""
+    def _chunk_rows(self) -> dict[bool, int]:
+        """Rows in a chunk, by whether the table is sparse.
+
+        Its scores should stay in cache, and a dense copy of it should be small. Only the
+        multinomial family reads sparse rows without making one.
+        """
         parts = [sum(t.density.sizes) for t in self.terms if isinstance(t.density, Mixture)]
-        scores = (1 << 17) // max([len(self.classes), *parts])
-        width = 1 if "multinomial" in self.schema.groups else len(self.schema.names)
-        return (max(min(scores, (1 << 19) // width), 128) // WIDTH | 1) * WIDTH
+        by_scores = max(_CHUNK_SCORES // max([len(self.classes), *parts]), 128)
+        by_cells = min(by_scores, _CHUNK_CELLS // len(self.schema.names))
+        sparse = by_scores if set(self.schema.groups) == {"multinomial"} else by_cells
+        # An odd number of strips keeps the classes' scores out of each other's cache sets.
+        return {False: (by_cells // WIDTH | 1) * WIDTH, True: (sparse // WIDTH | 1) * WIDTH}
 
     def by_chunk(
         self, values: Values, fill: Callable[[Values, slice], None], n_jobs: int | None = None
     ) -> None:
-        """Call `fill` on each chunk of rows, in parallel, and name any cell that a kernel refuses."""
+        """Call `fill` on each chunk of rows, in parallel; name any cell that a kernel refuses."""
         if values.width != len(self.schema.names):
             raise ValueError("The values do not match the model's schema.")
-        size = self._chunk_rows
-        if size * values.width > 1 << 21 and not (
-            isinstance(values, SparseRows) and len(self.schema.groups) == 1
-        ):
-            size = max(WIDTH, (1 << 21) // values.width)
+        size = self._chunk_rows[isinstance(values, SparseRows)]
         try:
             if 0 < values.count <= size:
                 fill(values, slice(None))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from culmen.blocks.base import Estimator, Kind, Recipe
 from culmen.errors import DataError, listing
-from culmen.tables.cells import is_a, level_text
+from culmen.tables.cells import is_labelled, level_text
 from culmen.tables.schema import Label, match, nearest
 
 
@@ -44,7 +44,7 @@ def set_priors(recipe: Recipe, priors: Any) -> Recipe:
     """The recipe with `priors`: None, "uniform", a mapping, a labelled Series or a sequence."""
     if priors is None or (isinstance(priors, str) and priors == "uniform"):
         return replace(recipe, priors=priors or "frequency", prior_classes=None)
-    if is_a(priors, "pandas", "Series") and not is_a(priors.index, "pandas", "RangeIndex"):
+    if is_labelled(priors):
         priors = dict(priors.items())
     names = None
     if isinstance(priors, Mapping):
@@ -56,7 +56,8 @@ def set_priors(recipe: Recipe, priors: Any) -> Recipe:
         weights = np.empty(())
     if weights.ndim != 1:
         raise DataError(
-            f"priors must be None, 'uniform', a mapping from class to weight, or a list, not {priors!r}."
+            "priors must be None, 'uniform', a mapping from class to weight, or a list, "
+            f"not {priors!r}."
         )
     if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
         raise DataError(
@@ -91,13 +92,14 @@ def class_places(
 def resolve_priors(
     recipe: Recipe, classes: Sequence[Label], counts: np.ndarray, strict: bool = True
 ) -> np.ndarray:
-    """A probability for each class. Unless `strict`, priors may name classes that are yet to come."""
+    """A probability for each class. Unless `strict`, priors may name classes yet to come."""
     if isinstance(recipe.priors, str):
         weights = counts if recipe.priors == "frequency" else (counts > 0) * 1.0
     elif recipe.prior_classes is None:
         if len(recipe.priors) != len(classes):
             raise DataError(
-                f"There are {len(recipe.priors)} priors for {len(classes)} classes: {listing(classes)}."
+                f"There are {len(recipe.priors)} priors for {len(classes)} classes: "
+                f"{listing(classes)}."
             )
         weights = np.array(recipe.priors)
     else:
@@ -107,7 +109,7 @@ def resolve_priors(
             if place is not None:
                 weights[place] = weight
         if np.isnan(weights).any():
-            lacking = [classes[c] for c in np.flatnonzero(np.isnan(weights))]
+            lacking = [classes[c] for c in np.flatnonzero(np.isnan(weights)).tolist()]
             raise DataError(f"No prior is given for class {listing(lacking)}.")
         if not weights.any():
             raise DataError("Every class that has rows has a prior of 0.")

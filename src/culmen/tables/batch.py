@@ -100,7 +100,7 @@ def training_batch(
     like: Schema | None = None,
     n_jobs: int | None = None,
 ) -> Batch:
-    """Check and convert training data. With `like`, columns and families are those of that schema."""
+    """Check and convert training data. With `like`, columns and families are that schema's."""
     if y is None:
         raise DataError("Fitting requires y to be passed, but the target y is None.")
     table = open_table(X)
@@ -265,7 +265,10 @@ def _learn_levels(
                 codes = found.codes(np.arange(len(parsed), dtype=np.int32))
                 remedy = "The rest of the column is numbers: correct it, or make it categorical."
                 cells.refuse_text(found.values, parsed, codes, name, remedy)
-            warn(f"Column {name!r} holds numbers as text, so they count as categories.")
+            warn(
+                f"Column {name!r} holds numbers as text, so they count as categories. If they are "
+                "measurements, convert the column to numbers; if codes, to a categorical type."
+            )
     check_levels(name, len(levels))
     index: dict[str | None, int] = {text: code for code, text in enumerate(levels)}
     return levels, _level_codes(found, [index.get(text, -1) for text in texts])
@@ -287,4 +290,4 @@ def _code_levels(
         # Past a few examples only the number matters, and memory must stay bounded.
         text = str(texts[i])
         tally[text if len(tally) < 1000 or text in tally else "..."] += int(counts[i])
-    return np.where(np.array(table) < 0, np.nan, table)[codes]
+    return np.asarray(np.where(np.array(table) < 0, np.nan, table).astype(np.float32)[codes])

@@ -17,6 +17,20 @@ def is_a(value: object, library: str, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
+def is_labelled(value: Any) -> bool:
+    """Whether this is a pandas Series whose index says more than 0, 1, 2 and so on."""
+    if not is_a(value, "pandas", "Series"):
+        return False
+    # `value_counts` may give a range too, such as 1, 0.
+    index = value.index
+    return not is_a(index, "pandas", "RangeIndex") or (index.start, index.step) != (0, 1)
+
+
+def unmasked(array: Any, dtype: type) -> np.ndarray:
+    """A masked array with NaN for its masked cells."""
+    return np.asarray(array.astype(dtype).filled(np.nan))
+
+
 def is_gap(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
@@ -43,7 +57,7 @@ def kind_of(column: Any) -> Literal["number", "category", "text", "other"]:
         if dtype in (pl.Boolean, pl.Categorical, pl.Enum):
             return "category"
         return "text" if dtype == pl.String else "other"
-    if dtype.kind in "iuf":
+    if dtype.kind in "iuf" or dtype.name.startswith("decimal"):
         return "number"
     if dtype.kind == "b" or dtype.name == "category":
         return "category"
@@ -115,7 +129,7 @@ def as_number(value: Any) -> float | None:
     """A cell as a float: NaN for a gap, and `None` if it is no number."""
     try:
         return np.nan if is_gap(value) else float(value)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         return None
 
 
@@ -137,7 +151,7 @@ def numbers(column: Any, name: str) -> np.ndarray:
     parsed = [as_number(value) for value in found.values]
     codes = found.codes(np.arange(len(parsed), dtype=np.int32))
     refuse_text(found.values, parsed, codes, name, "Correct it, or leave the cell empty.")
-    return np.array(parsed, np.float64)[codes]
+    return np.asarray(np.array(parsed, np.float64)[codes])
 
 
 def refuse_text(

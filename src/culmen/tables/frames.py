@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from culmen.errors import DataError, listing
-from culmen.tables.cells import is_a
+from culmen.tables.cells import is_a, unmasked
 from culmen.tables.schema import default_names
 from culmen.tables.values import Columns, SparseRows, Values
 
@@ -20,7 +21,8 @@ _SMALL = 1 << 15
 """Cells below which copying a frame whole beats visiting its columns."""
 
 
-class Table(NamedTuple):
+@dataclass(slots=True)
+class Table:
     """An input table, not yet converted."""
 
     names: tuple[str, ...]
@@ -77,8 +79,7 @@ def _to_polars(data: Any) -> pl.DataFrame:
 
 def _to_array(data: Any) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
-        kind = np.float64 if data.dtype.kind in "iuf" else object
-        return np.asarray(data.astype(kind).filled(np.nan))
+        return unmasked(data, np.float64 if data.dtype.kind in "iuf" else object)
     try:
         array = np.asarray(data)
     except ValueError:
@@ -128,6 +129,10 @@ def _from_sparse(data: Any) -> Table:
     if data.ndim != 2 or data.dtype.kind not in "iufb":
         raise DataError("A sparse matrix must have two dimensions and hold real numbers.")
     matrix = data.tocsr()
+    # SciPy does not check this of a matrix that is built from its parts, and kernels rely on it.
+    starts, stored = matrix.indptr, min(len(matrix.indices), len(matrix.data))
+    if starts[0] < 0 or starts[-1] > stored or (starts[1:] < starts[:-1]).any():
+        raise DataError("The sparse matrix is damaged: its row pointers are out of order.")
     if matrix.dtype not in (np.float64, np.int64):
         matrix = matrix.astype(np.float64)
 

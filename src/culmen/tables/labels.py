@@ -9,7 +9,7 @@ import numpy as np
 
 from culmen import limits
 from culmen.errors import CellError, DataError, listing
-from culmen.tables.cells import distinct, is_a, is_gap, numbers
+from culmen.tables.cells import distinct, is_a, is_gap, numbers, unmasked
 from culmen.tables.schema import Label
 
 NO_WEIGHTS = np.empty(0)
@@ -25,7 +25,7 @@ def as_column(data: Any, what: str) -> Any:
 
         return pl.Series(data)
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(object).filled(np.nan)
+        data = unmasked(data, object)
     array = np.asarray(data)
     if array.dtype.kind in "US" and isinstance(data, list | tuple):
         array = np.array(data, object)  # Or NaN would become the text "nan".
@@ -80,7 +80,7 @@ def check_weights(weights: Any, count: int) -> np.ndarray:
     column = (
         np.full(count, weights) if np.isscalar(weights) else as_column(weights, "sample_weight")
     )
-    array = np.require(numbers(column, "sample_weight"), np.float64, "CWA")
+    array = np.require(numbers(column, "sample_weight"), np.float64, ["C", "W", "A"])
     if len(array) != count:
         raise DataError(f"There are {count:,} rows but {len(array):,} weights.")
     # As unsigned integers, negative numbers, infinity and NaN all come after every valid weight.

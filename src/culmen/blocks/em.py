@@ -1,19 +1,22 @@
 """Joint moments of rows with gaps, by expectation-maximisation.
 
 Rows with gaps are held back until every batch is in, so that merging stays exact. When they pile
-up, the rows of one class and pattern are replaced by a few that have the same moments.
+up, the rows of one class and pattern are replaced by a few that have the same moments. When even
+those are too many they are let go, and EM asks for the rows again at each step: see `Rounds`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from culmen.blocks import normal
-from culmen.blocks.base import Context, Estimate, Placement, ratio
+from culmen.blocks.base import Context, Estimate, Placement, placed, ratio
 from culmen.blocks.gaps import GappyRows, Precision, pattern_order
 from culmen.blocks.independent import ColumnMoments
 from culmen.blocks.joint import JointMoments
@@ -28,8 +31,34 @@ TOLERANCE = 1e-13
 _CYCLES = 200
 _COMPRESS_FROM = 1 << 23
 
+K = TypeVar("K")
 Held = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Rows, their class codes and their weights."""
+
+
+class Guide(NamedTuple):
+    """The parameters by which one E-step fills gaps."""
+
+    precision: Precision
+    varies: np.ndarray
+    """Which entries of each scatter matrix are between columns that vary."""
+
+
+Rounds: TypeAlias = Generator[Guide, JointMoments, JointMoments]
+"""EM without its rows: it yields guides, and is sent the expected moments of the gappy rows."""
+
+
+class Seen(NamedTuple):
+    """What rows with gaps say without EM: the weight of each class, and each column's moments."""
+
+    weight: np.ndarray
+    columns: ColumnMoments
+
+    def merge(self, other: Seen) -> Seen:
+        return Seen(self.weight + other.weight, self.columns.merge(other.columns))
+
+    def place(self, placement: Placement) -> Seen:
+        return Seen(placed(self.weight, placement.classes), self.columns.place(placement))
 
 
 @dataclass(frozen=True)
@@ -38,8 +67,8 @@ class OpenMoments:
 
     complete: JointMoments
     held: tuple[Held, ...] = ()
-    columns: ColumnMoments | None = None
-    """The moments of the observed cells of the held rows."""
+    seen: Seen | None = None
+    """`None` if no row had a gap."""
     compressed_bytes: int = 0
 
     @staticmethod
@@ -53,39 +82,56 @@ class OpenMoments:
         if not some.any():
             return OpenMoments(complete)
         rows, gappy = rows[some], gappy[some]
+        codes = batch.codes[gappy]
         weights = batch.weights[gappy] if len(batch.weights) else np.ones(len(gappy))
-        columns = ColumnMoments.of_rows(
-            Columns.of_matrix(rows), batch.codes[gappy], weights, classes
-        )
-        return OpenMoments(complete, ((rows, batch.codes[gappy], weights),), columns)
+        columns = ColumnMoments.of_rows(Columns.of_matrix(rows), codes, weights, classes)
+        seen = Seen(np.bincount(codes, weights, classes), columns)
+        return OpenMoments(complete, ((rows, codes, weights),), seen)
 
     @property
     def held_bytes(self) -> int:
-        return sum(rows.nbytes for rows, _, _ in self.held)
+        return sum(array.nbytes for held in self.held for array in held)
+
+    @property
+    def lacks_rows(self) -> bool:
+        """Whether rows with gaps were let go, so that only `rounds` can settle it."""
+        return self.seen is not None and not self.held
 
     @property
     def observed(self) -> np.ndarray:
-        return self.complete.observed + (0.0 if self.columns is None else self.columns.observed)
+        return self.complete.observed + (0.0 if self.seen is None else self.seen.columns.observed)
+
+    def without_rows(self) -> OpenMoments:
+        """The same summary at a fixed size. All that it merges with will lack rows too."""
+        return OpenMoments(self.complete, (), self.seen)
 
     def merge(self, other: OpenMoments) -> OpenMoments:
-        both = self.columns and other.columns and self.columns.merge(other.columns)
+        both = self.seen and other.seen and self.seen.merge(other.seen)
         merged = OpenMoments(
             self.complete.merge(other.complete),
             self.held + other.held,
-            both or self.columns or other.columns,
+            both or self.seen or other.seen,
             self.compressed_bytes + other.compressed_bytes,
         )
+        if self.lacks_rows or other.lacks_rows:
+            return merged.without_rows()
         if merged.held_bytes > max(_COMPRESS_FROM, 2 * merged.compressed_bytes):
-            held = _compress(*merged._joined())
-            return replace(merged, held=(held,), compressed_bytes=held[0].nbytes)
+            return merged.compressed()
         return replace(merged, held=(merged._joined(),)) if len(merged.held) > 256 else merged
+
+    def compressed(self) -> OpenMoments:
+        """The same summary in as few rows as will do."""
+        if not self.held or (len(self.held) == 1 and self.held_bytes == self.compressed_bytes):
+            return self
+        packed = replace(self, held=(_compress(*self._joined()),))
+        return replace(packed, compressed_bytes=packed.held_bytes)
 
     def place(self, placement: Placement) -> OpenMoments:
         old, new = placement.classes, np.full(len(self.complete.weight), -1, np.int32)
         new[old[old >= 0]] = np.flatnonzero(old >= 0)
         held = tuple((rows, new[codes], weights) for rows, codes, weights in self.held)
-        columns = self.columns and self.columns.place(placement)
-        return replace(self, complete=self.complete.place(placement), held=held, columns=columns)
+        seen = self.seen and self.seen.place(placement)
+        return replace(self, complete=self.complete.place(placement), held=held, seen=seen)
 
     def estimate(self, context: Context) -> Estimate:
         return self.settle().estimate(context)
@@ -98,69 +144,99 @@ class OpenMoments:
 
     def settle(self, n_jobs: int | None = None, tolerance: float = TOLERANCE) -> JointMoments:
         """The expected moments of all rows, at the parameters where EM comes to rest."""
-        if self.columns is None:
+        if self.seen is None:
             return self.complete
-        problem = _Problem(self, self.columns, n_jobs)
-        return problem.finish(fixed_point(problem.step, problem.start, tolerance))
+        expect = self.expectation(n_jobs)
+        return run_rounds({0: self.rounds(tolerance)}, lambda guides: {0: expect(guides[0])})[0]
 
-    def completed_by(self, guide: JointMoments) -> OpenMoments:
-        """One E-step at the parameters of `guide`: a summary that holds no rows.
+    def rounds(self, tolerance: float = TOLERANCE) -> Rounds:
+        """As `settle`, for a caller that takes each E-step itself, wherever the rows are."""
+        if self.seen is None:
+            return self.complete
+        problem = _Problem(self, self.seen)
+        result = yield from _fixed_point(problem.step, problem.start, tolerance)
+        # Filled-in values must not change what was observed, nor its range.
+        scatter, bounds = result.scatter * problem.varies, self.complete.bounds
+        return replace_fields(result, scatter=scatter, observed=self.observed, bounds=bounds)
 
-        This is for tables whose rows with gaps do not fit in memory, so that EM must pass over them.
-        """
-        if self.columns is None:
-            return self
-        problem = _Problem(self, self.columns, 1, guide)
-        return OpenMoments(problem.finish(problem.step(guide), exact=False))
+    def expectation(self, n_jobs: int | None = None) -> Callable[[Guide], JointMoments]:
+        """The E-step: from a guide to the expected moments of the held rows, which must be some."""
+        rows, codes, weights = self._joined()
+        gappy = GappyRows.sorted(rows, codes)
+        codes, weights = codes[gappy.order], weights[gappy.order]
+        unweighted = bool((weights == 1).all())
+        (classes, width), pooled = self.complete.mean.shape, self.complete.pooled
+        edges = spans(len(codes), max(1 << 18, 8 * self.complete.scatter.size) // width)
+
+        def expect(guide: Guide, span: tuple[int, int]) -> JointMoments:
+            own, weight = codes[slice(*span)], weights[slice(*span)]
+            doubt = np.zeros(guide.varies.shape)
+            filled, _ = guide.precision.complete(gappy.slice(*span), own, weight, doubt)
+            weight = NO_WEIGHTS if unweighted else weight
+            part, _ = JointMoments.of_rows(filled, own, weight, classes, pooled)
+            doubt *= guide.varies
+            part.scatter[...] += (doubt + doubt.transpose(0, 2, 1)) / 2
+            return part
+
+        return lambda guide: reduce(
+            JointMoments.merge, spread(lambda span: expect(guide, span), edges, n_jobs)
+        )
+
+
+def run_rounds(
+    rounds: Mapping[K, Rounds], expect: Callable[[dict[K, Guide]], Mapping[K, JointMoments]]
+) -> dict[K, JointMoments]:
+    """Bring several EMs to rest in step, so that one pass over the rows serves them all."""
+    settled: dict[K, JointMoments] = {}
+    answers: Mapping[K, JointMoments | None] = dict.fromkeys(rounds)
+    while True:
+        guides = {}
+        for key, answer in answers.items():
+            try:
+                guides[key] = next(rounds[key]) if answer is None else rounds[key].send(answer)
+            except StopIteration as stop:
+                settled[key] = stop.value
+        if not guides:
+            return settled
+        answers = expect(guides)
 
 
 class _Problem:
-    """EM's step for one set of held rows."""
+    """EM's starting point and its M-step."""
 
-    def __init__(
-        self,
-        data: OpenMoments,
-        columns: ColumnMoments,
-        n_jobs: int | None,
-        guide: JointMoments | None = None,
-    ) -> None:
-        self.complete, self.n_jobs = data.complete, n_jobs
-        self.observed = data.observed
-        rows, codes, weights = data._joined()
-        self.gappy = GappyRows.sorted(rows, codes)
-        self.codes, self.weights = codes[self.gappy.order], weights[self.gappy.order]
-        self.unweighted = bool((weights == 1).all())
-        self.start = self._uncorrelated(columns) if guide is None else guide
+    def __init__(self, data: OpenMoments, gappy: Seen) -> None:
+        self.complete = data.complete
+        self.start = self._uncorrelated(gappy, data.observed)
         self.spread = self.start.spread
-        # With few rows the likelihood has no maximum, so one pretend row of uncorrelated values joins.
-        width, seen = rows.shape[1], self.start.observed
-        whole = self.complete.weight if guide is None else np.zeros(len(seen))
+        self.varies = self.spread[:, :, None] & self.spread[:, None]
+        # With few rows the likelihood has no maximum, so an uncorrelated pretend row joins.
+        whole, seen = self.complete.weight, self.start.observed
+        width = seen.shape[1]
         if self.complete.pooled:
             whole, seen = whole.sum(keepdims=True) - len(whole) + 1, seen.sum(axis=0, keepdims=True)
         fewest = np.where(self.spread, seen, np.inf).min(axis=1)
         self.pretend = ((whole <= width) & (fewest < 10 * width)).astype(float)
         self.variance = np.where(self.spread, _variances(self.start), 1.0)
 
-    def _uncorrelated(self, columns: ColumnMoments) -> JointMoments:
+    def _uncorrelated(self, gappy: Seen, observed: np.ndarray) -> JointMoments:
         """The starting point: each column's observed mean and variance."""
-        complete = self.complete
+        complete, columns = self.complete, gappy.columns
         pair = complete.weight[:, None], columns.observed
         mean, step = normal.merged_mean(pair, (complete.mean, columns.mean))
         squares, seen = columns.squares + step * step, pair[0] + pair[1]
-        weight = complete.weight + np.bincount(self.codes, self.weights, len(mean))
+        weight = complete.weight + gappy.weight
         total = weight[:, None]
         if complete.pooled:
             squares, seen, total = (a.sum(axis=0, keepdims=True) for a in (squares, seen, total))
         squares = ratio(squares + complete.scatter.diagonal(0, 1, 2), seen) * total
         scatter = squares[:, :, None] * np.eye(mean.shape[1])
-        mean = normal.stand_in_means(self.observed, mean)
-        return JointMoments(complete.pooled, weight, mean, scatter, self.observed, complete.bounds)
+        mean = normal.stand_in_means(observed, mean)
+        return JointMoments(complete.pooled, weight, mean, scatter, observed, complete.bounds)
 
-    def step(self, current: JointMoments) -> JointMoments:
+    def step(self, current: JointMoments) -> Rounds:
         """The expected moments, given the parameters that `current` implies."""
         weight = _totals(current) + self.pretend
-        covariance = ratio(current.scatter, weight[:, None, None])
-        covariance *= self.spread[:, :, None] & self.spread[:, None]
+        covariance = ratio(current.scatter, weight[:, None, None]) * self.varies
         eye = np.eye(covariance.shape[1])
         extra = np.where(self.spread, ratio(self.pretend, weight)[:, None], 1.0) * self.variance
         covariance += extra[:, :, None] * eye
@@ -171,33 +247,8 @@ class _Problem:
             factor, shares = linalg.cholesky(covariance)
             if not shares.all():
                 raise np.linalg.LinAlgError
-        precision = Precision.of(current.mean, linalg.invert_lower(factor))
-
-        def expect(span: tuple[int, int]) -> JointMoments:
-            codes, weights = self.codes[slice(*span)], self.weights[slice(*span)]
-            doubt = np.zeros_like(covariance)
-            filled, _ = precision.complete(self.gappy.slice(*span), codes, weights, doubt)
-            weights = NO_WEIGHTS if self.unweighted else weights
-            part, _ = JointMoments.of_rows(
-                filled, codes, weights, len(current.mean), current.pooled
-            )
-            doubt *= self.spread[:, :, None] & self.spread[:, None]
-            part.scatter[...] += (doubt + doubt.transpose(0, 2, 1)) / 2
-            return part
-
-        size = max((1 << 18) // len(eye), 8 * covariance.size // len(eye))
-        result = self.complete
-        for part in spread(expect, spans(len(self.codes), size), self.n_jobs):
-            result = result.merge(part)
-        return result
-
-    def finish(self, result: JointMoments, exact: bool = True) -> JointMoments:
-        """Restore what filled-in values must not change: what was observed, and its range."""
-        scatter = result.scatter * (self.spread[:, :, None] & self.spread[:, None])
-        scatter = scatter if exact else result.scatter
-        return replace_fields(
-            result, scatter=scatter, observed=self.observed, bounds=self.complete.bounds
-        )
+        expected = yield Guide(Precision.of(current.mean, linalg.invert_lower(factor)), self.varies)
+        return self.complete.merge(expected)
 
 
 def _totals(moments: JointMoments) -> np.ndarray:
@@ -208,9 +259,9 @@ def _variances(moments: JointMoments) -> np.ndarray:
     return ratio(moments.scatter.diagonal(0, 1, 2), _totals(moments)[:, None])
 
 
-def fixed_point(
-    step: Callable[[JointMoments], JointMoments], start: JointMoments, tolerance: float = TOLERANCE
-) -> JointMoments:
+def _fixed_point(
+    step: Callable[[JointMoments], Rounds], start: JointMoments, tolerance: float
+) -> Rounds:
     """Iterate EM's `step` to rest, with Varadhan and Roland's squared extrapolation."""
     unit = ratio(np.ones(1), np.sqrt(_variances(start) * start.spread))
     square = ratio(unit[:, :, None] * unit[:, None], _totals(start)[:, None, None])
@@ -221,16 +272,17 @@ def fixed_point(
         moved = (new.mean - old.mean) * unit, (new.scatter - old.scatter) * square
         return np.concatenate([part.ravel() for part in moved])
 
-    current, longest, least, stalls = step(start), 4.0, np.inf, 0
+    current = yield from step(start)
+    longest, least, stalls = 4.0, np.inf, 0
     for _ in range(_CYCLES):
-        once = step(current)
+        once = yield from step(current)
         first = change(once, current)
         size = abs(first).max()
         # Rounding sets a floor when columns are nearly dependent.
         least, stalls = (size, 0) if size < 0.9 * least else (least, stalls + 1)
         if size <= tolerance or (stalls > 4 and size < 1e-7):
             return once
-        twice = step(once)
+        twice = yield from step(once)
         bend = change(twice, once) - first
         reach = min(
             longest, max(1.0, float(np.sqrt((first**2).sum() / ((bend**2).sum() + 1e-300))))
@@ -242,12 +294,12 @@ def fixed_point(
         )
         try:
             leap = replace_fields(twice, mean=mean, scatter=scatter)
-            current = step(leap)
+            current = yield from step(leap)
             if abs(change(current, leap)).max() > 10 * size:
                 raise np.linalg.LinAlgError
         except np.linalg.LinAlgError:
             current, longest = twice, max(2.0, reach / 4)
-    return step(current)
+    return (yield from step(current))
 
 
 def _compress(rows: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Held:

@@ -68,17 +68,23 @@ class Summary(Record, frozen=True):
         return self.over(schema, classes)
 
     @property
+    def open_moments(self) -> OpenMoments | None:
+        """The block that may hold rows with gaps, if there is one."""
+        block = self.blocks.get("normal")
+        return block if isinstance(block, OpenMoments) else None
+
+    def with_moments(self, block: OpenMoments | JointMoments) -> Summary:
+        return replace(self, blocks={**self.blocks, "normal": block})
+
+    @property
     def held_bytes(self) -> int:
         """The size of the rows with gaps that wait for EM."""
-        block = self.blocks.get("normal")
-        return block.held_bytes if isinstance(block, OpenMoments) else 0
+        return 0 if (block := self.open_moments) is None else block.held_bytes
 
     def settled(self, n_jobs: int | None = None) -> Summary:
         """With EM run, so that it holds moments and no rows."""
-        block = self.blocks.get("normal")
-        if not isinstance(block, OpenMoments):
-            return self
-        return replace(self, blocks={**self.blocks, "normal": block.settle(n_jobs)})
+        block = self.open_moments
+        return self if block is None else self.with_moments(block.settle(n_jobs))
 
 
 def _open(block: Any) -> Any:

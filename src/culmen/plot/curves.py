@@ -1,0 +1,181 @@
+"""One column at a time: distribution functions, and histograms under their fitted densities."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from culmen.errors import DataError
+from culmen.plot import fitted, style
+from culmen.plot.subject import Subject, largest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_LEVELS = 12
+MOST_HISTOGRAMS = 8
+"""With more classes than this, their bars would hide each other and the curves."""
+
+
+def cdfs(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    column: str | int | None = None,
+    *,
+    point: Any = None,
+    classes: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each class's empirical distribution function (steps) and the fitted one (a smooth line).
+
+    Without `X` and `y` only the fitted curves are drawn. `column` defaults to the one that parts
+    the classes best, `point` marks a new value, and `classes` limits the classes shown.
+    """
+    subject = Subject(model, X, y, classes)
+    chosen = subject.best_columns(1) if column is None else [subject.column(column)]
+    if not chosen:
+        raise DataError("The model has no numeric column: use plot.densities for categories.")
+    (j,), (new,) = chosen, subject.point(point, chosen)
+    low, high = subject.limits(j, new)
+    ax = style.canvas(ax)
+    x = _nodes(subject, j, low, high)
+    if counts := subject.model.schema.families[j] == "poisson":
+        curves = fitted.cumulative_counts(subject.model, j, x)
+    else:
+        curves = fitted.cumulative(subject.model, j, x)
+    for c in subject.shown:
+        values, weights = subject.measured(j, c)
+        if len(values):
+            steps, at = np.unique(values, return_inverse=True)
+            shares = np.cumsum(np.bincount(at, weights)) / weights.sum()
+            every = np.unique(np.linspace(0, len(steps) - 1, 400).astype(int))
+            ax.step(
+                [min(low, steps[0]), *steps[every], max(high, steps[-1])],
+                [0, *shares[every], 1],
+                where="post",
+                color=style.colour(c),
+                linewidth=2.4 if len(subject.shown) <= MOST_HISTOGRAMS else 1.0,
+                alpha=0.4,
+            )
+        middle = int(np.argmin(abs(np.nan_to_num(curves[:, c]) - 0.5)))
+        _curve(ax, x, curves[:, c], c, middle, "steps-post" if counts else "default")
+    ax.set(xlim=(low, high), ylim=(-0.02, 1.02))
+    style.name_axes(ax, subject.names[j], "Share of the class at or below")
+    return _finish(subject, ax, j, new)
+
+
+def densities(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    column: str | int | None = None,
+    *,
+    point: Any = None,
+    classes: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each class's histogram under its fitted density; for categories, the share of each level.
+
+    `point` marks a new value, and the heights of the curves there are its likelihoods. The other
+    arguments are those of `cdfs`.
+    """
+    subject = Subject(model, X, y, classes)
+    if column is None:
+        j = (subject.best_columns(1) or [subject.best_category()])[0]
+    else:
+        j = subject.column(column, numeric=False)
+    (new,) = subject.point(point, [j])
+    if not subject.is_numeric(j):
+        return _levels(subject, j, new, ax)
+    low, high = subject.limits(j, new)
+    ax = style.canvas(ax)
+    x = _nodes(subject, j, low, high)
+    curves = fitted.density(subject.model, [j], [x])
+    edges = _bin_edges(subject, j)
+    for c in subject.shown:
+        values, weights = subject.measured(j, c)
+        if len(values) and (len(subject.shown) <= MOST_HISTOGRAMS or np.isnan(curves[0, c])):
+            heights = np.histogram(values, edges, weights=weights)[0] / weights.sum()
+            heights /= np.diff(edges)
+            ax.stairs(heights, edges, fill=True, color=style.colour(c), alpha=0.25, linewidth=0)
+        _curve(ax, x, curves[:, c], c, int(np.nan_to_num(curves[:, c]).argmax()))
+    if new is not None:
+        heights = fitted.density(subject.model, [j], [np.array([new])])[0]
+        for c in subject.shown:
+            ax.plot(new, heights[c], mec=style.INK, zorder=4, clip_on=False, **style.dot(c, 7))
+    ax.set(xlim=(low, high), ylim=(0, ax.get_ylim()[1] * 1.12))
+    counts = subject.model.schema.families[j] != "normal"
+    style.name_axes(ax, subject.names[j], "Probability" if counts else "Density")
+    return _finish(subject, ax, j, new)
+
+
+def _nodes(subject: Subject, j: int, low: float, high: float) -> np.ndarray:
+    """Where to trace the curves: evenly, and closer wherever a narrow class lies."""
+    even = np.linspace(low, high, 400)
+    if subject.model.schema.families[j] != "normal":
+        return np.unique(np.maximum(even, 0).round())
+    drawn = subject.drawn[0][:, j]
+    return np.unique([*even, *drawn[(drawn > low) & (drawn < high)]])
+
+
+def _curve(
+    ax: Axes, x: np.ndarray, y: np.ndarray, c: int, marked: int, joins: str = "default"
+) -> None:
+    if np.isfinite(y).any():
+        look = style.dot(c) | style.line(c)
+        ax.plot(x, y, linewidth=1.4, drawstyle=joins, markevery=[marked], **look)
+
+
+def _bin_edges(subject: Subject, j: int) -> np.ndarray:
+    """Bins that are whole multiples of the measuring step, so rounding makes no false peaks."""
+    low, high = subject.limits(j, margin=0.0)
+    values = subject.rows[:, j]
+    values = values[(values >= low) & (values <= high)]
+    width = (high - low) / np.clip(1.6 * np.sqrt(len(values) / len(subject.shown)), 6, 50)
+    distinct = np.unique(values)
+    step = np.diff(distinct).min() if len(distinct) > 1 else width
+    width = step * max(1.0, np.round(width / step)) if step > width * 1e-6 else width
+    return np.asarray(low - step / 2 + width * np.arange((high - low + step) // width + 2))
+
+
+def _finish(subject: Subject, ax: Axes, j: int, new: float | None) -> Axes:
+    entries = subject.entries(lined=True)
+    if new is not None:
+        entries.append((ax.axvline(new, color=style.INK, lw=1, ls=":"), f"new: {new:.6g}"))
+    if len(subject.rows) < subject.total:
+        subject.notes.append(f"{len(subject.rows):,} of {subject.total:,} rows")
+    values, (low, high) = subject.rows[:, j], ax.get_xlim()
+    return subject.finish(ax, entries, int(((values < low) | (values > high)).sum()))
+
+
+def _levels(subject: Subject, j: int, new: float | None, ax: Axes | None) -> Axes:
+    """Bars for the share of each level in each class, and markers for the fitted chances."""
+    levels = subject.model.schema.levels[subject.names[j]]
+    chances = fitted.level_chances(subject.model, j)
+    common = np.nansum(chances, axis=1)
+    if new is not None:
+        common[int(new)] = np.inf
+    kept = largest(common, MOST_LEVELS)
+    if len(kept) < len(levels):
+        subject.notes.append(f"the commonest {len(kept)} of {len(levels):,} levels")
+    ax = style.canvas(ax)
+    thickness = 0.8 / len(subject.shown)
+    for order, c in enumerate(subject.shown):
+        at = np.arange(len(kept)) - 0.4 + thickness * (order + 0.5)
+        values, weights = subject.measured(j, c)
+        if len(values):
+            shares = np.bincount(values.astype(int), weights, len(levels)) / weights.sum()
+            ax.barh(at, shares[kept], thickness, color=style.colour(c), alpha=0.4, linewidth=0)
+        ax.plot(chances[kept, c], at, clip_on=False, **style.dot(c))
+    entries = subject.entries()
+    if new is not None:
+        row = kept.index(int(new))
+        entries.append((ax.axhspan(row - 0.48, row + 0.48, color="0.92", zorder=0), "new row"))
+    names = [style.text(levels[i], 22, 2) for i in kept]
+    ax.set_yticks(range(len(kept)), names, **style.PLAIN)
+    ax.set(xlim=(0, None), ylim=(len(kept) - 0.5, -0.5))
+    style.name_axes(ax, "Share of the class", subject.names[j])
+    return subject.finish(ax, entries, below=True)

@@ -1,0 +1,107 @@
+"""A model's curves over one or two columns, with the other columns integrated out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from culmen.blocks.correlated import Correlated
+from culmen.blocks.mixture import Mixture
+from culmen.model import describe
+from culmen.model.model import Model
+from culmen.model.term import Power, Term
+from culmen.tables.values import Columns
+
+
+def only(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) -> Columns:
+    """Rows that hold `points` in `columns`, and gaps everywhere else."""
+    arrays: list[np.ndarray | None] = [None] * len(model.schema.names)
+    for j, array in zip(columns, points, strict=True):
+        arrays[j] = np.ascontiguousarray(array, np.float64).ravel()
+    return Columns.of_arrays(arrays, points[0].size)
+
+
+def narrowed(model: Model, columns: Sequence[int]) -> Model:
+    """A model that agrees with this one on rows made by `only`, and is quick at any width."""
+    terms = [_narrow(term, columns) for term in model.terms if set(columns) & set(term.columns)]
+    return replace(model, terms=tuple(terms))
+
+
+def _narrow(term: Term, columns: Sequence[int]) -> Term:
+    kept, density = np.flatnonzero(np.isin(term.index, columns)), term.density
+    if isinstance(density, Correlated):
+        density = density.marginal(kept)
+    elif isinstance(density, Mixture) and isinstance(density.components, Correlated):
+        density = replace(density, components=density.components.marginal(kept))
+    else:
+        return term
+    transforms = term.transforms and tuple(term.transforms[i] for i in kept)
+    own = tuple(term.index[kept].tolist())
+    return replace(term, columns=own, density=density, transforms=transforms)
+
+
+def described(model: Model) -> set[int]:
+    """The columns that have a fitted distribution of their own."""
+    columns = {j for term in model.terms if term.describes for j in term.columns}
+    return columns - set(model.schema.groups.get("multinomial", ()))
+
+
+def density(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) -> np.ndarray:
+    """Each class's density, or chance for counts, in the columns' own units: (points, classes).
+
+    It is NaN where the model has no picture of a column, for one class or for all.
+    """
+    terms = [replace(t, weight=1.0) for t in narrowed(model, columns).terms if t.describes]
+    picture = replace(model, terms=tuple(terms), unmeasured=())
+    logs = picture.log_likelihood(only(model, columns, points))
+    at = dict(zip(columns, points, strict=True))
+    for term in terms:
+        for j, transform in zip(term.columns, term.transforms or (), strict=False):
+            if j in at and isinstance(transform, Power):
+                logs += transform.log_slope(at[j].ravel())[:, None]
+    logs[:, ~has_curve(model, columns)] = np.nan
+    return np.asarray(np.exp(logs))
+
+
+def has_curve(model: Model, columns: Sequence[int]) -> np.ndarray:
+    """Which classes the model can draw over these columns."""
+    wanted, known = set(columns), set(columns) <= described(model)
+    classes = range(len(model.classes))
+    return np.array([known and wanted.isdisjoint(model.blind_columns(c)) for c in classes])
+
+
+def cumulative(model: Model, column: int, nodes: np.ndarray) -> np.ndarray:
+    """Each class's distribution function at sorted, closely spaced `nodes`: (nodes, classes)."""
+    reach = np.ptp(nodes) * np.geomspace(1e-4, 1e6, 1500)
+    x = np.concatenate([nodes[0] - reach[::-1], nodes, nodes[-1] + reach])
+    height = density(model, [column], [x])
+    area = np.cumsum((height[1:] + height[:-1]) * np.diff(x)[:, None], axis=0)
+    return np.asarray(area[len(reach) - 1 : -len(reach)] / np.maximum(area[-1], 1e-300))
+
+
+def cumulative_counts(model: Model, column: int, nodes: np.ndarray) -> np.ndarray:
+    """As `cumulative`, for a Poisson column and whole numbers."""
+    from scipy.special import pdtr
+
+    rates = describe.means(model)[:, describe.numeric_columns(model).index(column)]
+    return np.where(has_curve(model, [column]), pdtr(nodes[:, None], rates), np.nan)
+
+
+def level_chances(model: Model, column: int) -> np.ndarray:
+    """Each class's chance of each level of a categorical column: (levels, classes)."""
+    levels = model.schema.levels[model.schema.names[column]]
+    out = np.full((len(levels), len(model.classes)), np.nan)
+    for term in model.terms:
+        # The tables themselves, since the log likelihood carries each column's weight of evidence.
+        if term.describes and column in term.columns and hasattr(term.density, "probability"):
+            out = term.density.probability[term.columns.index(column)].T
+    return np.where(has_curve(model, [column]), out, np.nan)
+
+
+def enclosing(height: np.ndarray, area: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """The heights above which a density holds the given shares of its class."""
+    order = np.argsort(-height, axis=None)
+    held = np.cumsum((height * area).ravel()[order])
+    return np.asarray(height.ravel()[order[np.searchsorted(held[:-1], shares)]])

@@ -1,0 +1,248 @@
+"""Two columns at a time: each class's contours, and the regions where each is called."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from culmen.errors import DataError
+from culmen.model.decide import ATYPICAL, fit_and_presence
+from culmen.plot import fitted, style
+from culmen.plot.subject import MOST_POINTS, Subject, thinned
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CROWD = 8
+"""With more classes than this, each gets one contour, and its name on the picture."""
+_UNDECIDED = "#9a9a9a"
+
+
+def joint(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    columns: Sequence[str | int] | None = None,
+    *,
+    point: Any = None,
+    classes: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The rows, inside the contours that hold 50% and 95% of each class according to the model.
+
+    `columns` defaults to the pair that parts the classes best. `point` marks a new row: a pair of
+    values, or a mapping by column. `classes` limits the classes shown.
+    """
+    subject = Subject(model, X, y, classes)
+    pair = _columns(subject, columns)
+    if len(pair) != 2:
+        raise DataError("plot.joint needs two numeric columns; plot.densities shows one.")
+    new = subject.point(point, pair)
+    ax = style.canvas(ax)
+    crowded = len(subject.shown) > CROWD
+    rows, codes = subject.drawn
+    curved = fitted.has_curve(subject.model, pair)
+    for c in subject.shown:
+        if curved[c] and (codes == c).any():
+            _contours(ax, subject, pair, c, rows[codes == c][:, pair], crowded)
+    if curved.any():
+        subject.notes.append(f"contours hold {'50%' if crowded else '50% and 95%'} of a class")
+    _frame(ax, subject, pair, new, 0.12)
+    return scatter(ax, subject, subject.rows[:, pair], new)
+
+
+def _contours(
+    ax: Axes, subject: Subject, pair: list[int], c: int, drawn: np.ndarray, crowded: bool
+) -> None:
+    """Each class has its own grid, finest where its rows are, so a narrow one keeps its shape."""
+    nodes = []
+    for j, values in zip(pair, drawn.T, strict=True):
+        inner = np.quantile(values, np.linspace(0.005, 0.995, 40))
+        pad = 0.5 * np.ptp(inner)
+        own = np.unique([*inner, *np.linspace(inner[0] - pad, inner[-1] + pad, 90)])
+        counts = subject.model.schema.families[j] == "poisson"
+        nodes.append(np.unique([0, 1, *np.maximum(own, 0).round()]) if counts else own)
+    if min(map(len, nodes)) < 2:
+        return
+    grid = np.meshgrid(*nodes)
+    height = fitted.density(subject.model, pair, grid)[:, c].reshape(grid[0].shape)
+    area = np.outer(np.gradient(nodes[1]), np.gradient(nodes[0]))
+    shares, widths = ([0.5], [1.1]) if crowded else ([0.95, 0.5], [0.8, 1.5])
+    look = style.line(c)
+    for level, width in zip(fitted.enclosing(height, area, shares), widths, strict=True):
+        ax.contour(
+            *grid,
+            height,
+            [level],
+            colors=[look["color"]],
+            linestyles=[look["linestyle"]],
+            linewidths=[width],
+            zorder=3,
+        )
+
+
+def regions(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    columns: Sequence[str | int] | str | None = None,
+    *,
+    certainty: float = 0.95,
+    point: Any = None,
+    classes: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """What `decide` says of a row in which only these one or two columns were measured.
+
+    The likeliest class's colour deepens with its posterior. The band below `certainty` is hatched,
+    and where a row would fit no class the colour is washed out. The other arguments are those of
+    `joint`.
+    """
+    if not isinstance(certainty, Real) or not 0 <= certainty <= 1:
+        raise DataError(f"certainty must be from 0 to 1, such as 0.95, not {certainty!r}.")
+    subject = Subject(model, X, y, classes)
+    chosen = _columns(subject, columns)
+    if len(chosen) not in (1, 2):
+        raise DataError("plot.regions needs one or two numeric columns.")
+    new = subject.point(point, chosen)
+    ax = style.canvas(ax)
+    _frame(ax, subject, chosen, new, 0.08)
+    side = 800 if len(chosen) == 1 else 220 if len(subject.model.classes) <= 100 else 40
+    limits = [ax.get_xlim(), ax.get_ylim()][: len(chosen)]
+    grid = np.meshgrid(*(np.linspace(low, high, side) for low, high in limits))
+    families = subject.model.schema.families
+    cells = [
+        values if families[j] == "normal" else np.maximum(values, 0).round()
+        for j, values in zip(chosen, grid, strict=True)
+    ]
+    narrow, rows = fitted.narrowed(subject.model, chosen), fitted.only(subject.model, chosen, cells)
+    chances = narrow.posterior(rows).reshape(*grid[0].shape, -1)
+    fit = fit_and_presence(narrow, rows)[0].reshape(grid[0].shape)
+    keys: list[style.Entry] = []
+    if (chances.max(axis=-1) < certainty).any():
+        band = Patch(facecolor="none", edgecolor=_UNDECIDED, hatch="////", linewidth=0.5)
+        keys.append((band, f"undecided (<{100 * certainty:.6g}%)"))
+    if (fit < ATYPICAL).any():
+        keys.append((Line2D([], [], color=style.GREY, ls=":", lw=1), "atypical beyond"))
+    if len(chosen) == 1:
+        return _posterior_curves(
+            ax, subject, chosen[0], grid[0], chances, fit, certainty, new, keys
+        )
+    _shade(ax, grid, chances, fit, certainty)
+    return scatter(ax, subject, subject.rows[:, chosen], new, keys)
+
+
+def _shade(
+    ax: Axes, grid: Sequence[np.ndarray], chances: np.ndarray, fit: np.ndarray, certainty: float
+) -> None:
+    top, likeliest = chances.max(axis=-1), chances.argmax(axis=-1)
+    inks = np.array([to_rgb(style.colour(c)) for c in range(chances.shape[-1])])
+    depth = (0.06 + 0.2 * top**2) * np.where(fit < ATYPICAL, 0.3, 1.0)
+    box = (*ax.get_xlim(), *ax.get_ylim())
+    tint = 1 - depth[..., None] * (1 - inks[likeliest])
+    ax.imshow(tint, extent=box, origin="lower", aspect="auto", interpolation="nearest", zorder=0)
+    if top.min() < certainty:
+        band = ax.contourf(*grid, top, [0, certainty], colors="none", hatches=["////"], zorder=1)
+        band.set(edgecolor=_UNDECIDED, linewidth=0.5, hatch_linewidth=0.4)
+    logs = np.log(np.maximum(chances, 1e-300))
+    runner_up = np.partition(logs, -2, axis=-1)[..., -2]
+    for c in np.unique(likeliest)[1:]:
+        lead = logs[..., c] - np.where(likeliest == c, runner_up, np.log(top))
+        ax.contour(*grid, lead, [0], colors=style.INK, linewidths=0.7, zorder=1)
+    if fit.min() < ATYPICAL < fit.max():
+        logs = np.log(np.maximum(fit, 1e-300))
+        ax.contour(*grid, logs, [np.log(ATYPICAL)], colors=style.GREY, linestyles=":", linewidths=1)
+
+
+def _posterior_curves(
+    ax: Axes,
+    subject: Subject,
+    j: int,
+    x: np.ndarray,
+    chances: np.ndarray,
+    fit: np.ndarray,
+    certainty: float,
+    new: list[Any],
+    keys: list[style.Entry],
+) -> Axes:
+    """With one column, the regions are stretches of its axis under the posterior curves."""
+    called = (chances.max(axis=1) >= certainty) & (fit >= ATYPICAL)
+    look: dict[str, Any] = {"facecolor": "none", "edgecolor": _UNDECIDED, "linewidth": 0.5}
+    ax.fill_between(
+        x, 0, 1, where=chances.max(axis=1) < certainty, hatch="////", hatch_linewidth=0.4, **look
+    )
+    for edge in x[1:][np.diff(fit < ATYPICAL)]:
+        ax.axvline(edge, color=style.GREY, ls=":", lw=1)
+    rug = thinned(subject.codes, MOST_POINTS)
+    for order, c in enumerate(subject.shown):
+        own = called & (chances.argmax(axis=1) == c)
+        ax.fill_between(x, 0, 1, where=own, color=style.colour(c), alpha=0.15, linewidth=0)
+        peak = [int((chances[:, c] * fit).argmax())]
+        ax.plot(x, chances[:, c], marker=style.marker(c), markevery=peak, ms=5, **style.line(c))
+        values = subject.rows[rug[subject.codes[rug] == c], j]
+        height = np.full(len(values), -0.025 - 0.09 * order / len(subject.shown))
+        ax.plot(values, height, "|", color=style.colour(c), markersize=4, alpha=0.6)
+    if new[0] is not None:
+        keys.append((ax.axvline(new[0], color=style.INK, lw=1), f"new: {new[0]:.6g}"))
+    ax.set(ylim=(-0.13 if len(rug) else -0.02, 1.03), yticks=np.linspace(0, 1, 6))
+    return subject.finish(ax, [*subject.entries(lined=True), *keys], below=True)
+
+
+def _columns(subject: Subject, columns: Any) -> list[int]:
+    if columns is None:
+        return subject.best_columns(2)
+    chosen = [subject.column(key) for key in ([columns] if np.isscalar(columns) else columns)]
+    if len(set(chosen)) < len(chosen):
+        raise DataError("The two columns must differ.")
+    return chosen
+
+
+def _frame(ax: Axes, subject: Subject, chosen: list[int], new: list[Any], margin: float) -> None:
+    names = [*(subject.names[j] for j in chosen), "Posterior probability"]
+    style.name_axes(ax, *names[:2])
+    for j, value, axis in zip(chosen, new, ("xlim", "ylim"), strict=False):
+        ax.set(**{axis: subject.limits(j, value, margin)})
+
+
+def scatter(
+    ax: Axes,
+    subject: Subject,
+    points: np.ndarray,
+    new: Sequence[Any] = (None, None),
+    keys: Sequence[style.Entry] = (),
+) -> Axes:
+    """Draw the subject's rows at `points` on axes whose limits are set, and add the key."""
+    whole = np.flatnonzero(np.isfinite(points).all(axis=1))
+    kept = whole[thinned(subject.codes[whole], MOST_POINTS)]
+    if len(kept) < subject.total:
+        subject.notes.append(f"{len(kept):,} of {subject.total:,} rows")
+    points, codes = points[kept], subject.codes[kept]
+    crowded = len(subject.shown) > CROWD
+    look: dict[str, Any] = {"linestyle": "none", "markeredgewidth": 0, "zorder": 2}
+    look |= {"markersize": 4.2 if len(kept) < 600 else 3, "alpha": 0.4 if crowded else 0.7}
+    entries = subject.entries()
+    for c in subject.shown:
+        own = points[codes == c]
+        ax.plot(*own.T, marker=style.marker(c), color=style.colour(c), **look)
+        if crowded and len(own):
+            name = style.text(subject.model.classes[c], 10)
+            across, up = np.median(own, axis=0)
+            tag = ax.text(across, up, name, ha="center", va="center", **style.PLAIN)
+            tag.set(size=8, weight="bold", color=style.colour(c), clip_on=True, zorder=4)
+            tag.set_bbox({"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.75})
+    if (codes < 0).any():
+        look |= {"markeredgewidth": 0.7, "alpha": 0.8}
+        (dots,) = ax.plot(*points[codes < 0].T, marker="x", color=style.GREY, **look)
+        entries.append((dots, "no label"))
+    if new[0] is not None:
+        (star,) = ax.plot(*new, "*", color=style.INK, mec="white", markersize=15, zorder=5)
+        entries.append((star, "new row"))
+    low, high = np.array([ax.get_xlim(), ax.get_ylim()]).T
+    off = int(((points < low) | (points > high)).any(axis=1).sum())
+    return subject.finish(ax, [*entries, *keys], off, below=bool(keys))

@@ -1,0 +1,240 @@
+"""What a picture is of: a model, a bounded sample of rows, and the columns and classes to show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from culmen.errors import DataError, listing
+from culmen.model import describe
+from culmen.model.model import Model
+from culmen.model.recipe import class_places
+from culmen.plot import style
+from culmen.tables.batch import Batch, scoring_values
+from culmen.tables.labels import encode_labels
+from culmen.tables.schema import find
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_CLASSES = 30
+MOST_ROWS = 20_000
+"""Behind a histogram or an empirical curve."""
+MOST_POINTS = 1_500
+"""In a scatter plot."""
+MOST_CELLS = 4_000_000
+
+
+def engine_model(source: Any) -> Model:
+    """The model of an estimator or of an evaluation."""
+    model = getattr(source, "model", source) if hasattr(source, "batch") else source
+    model = model.model_ if hasattr(type(model), "model_") else model
+    if not isinstance(model, Model):
+        raise DataError(
+            "The first argument must be one fitted culmen model, or an evaluation of one, not "
+            f"{type(source).__name__}. With a model for each group, plot one group's at a time."
+        )
+    return model
+
+
+def largest(counts: np.ndarray, most: int = MOST_CLASSES) -> list[int]:
+    """The positions of the largest counts, in their own order."""
+    return sorted(np.argsort(-counts, kind="stable")[:most].tolist())
+
+
+def thinned(codes: np.ndarray, most: int) -> np.ndarray:
+    """The positions of about `most` rows, drawn at random but sparing the small classes."""
+    if len(codes) <= most:
+        return np.arange(len(codes))
+    sizes = np.bincount(codes + 1)
+    floor = most / 4 / np.count_nonzero(sizes)
+    share = np.maximum(most / len(codes), floor / np.maximum(sizes, 1))
+    return np.flatnonzero(np.random.default_rng(0).random(len(codes)) < share[codes + 1])
+
+
+def extent(values: np.ndarray, codes: np.ndarray, margin: float = 0.06) -> tuple[float, float]:
+    """Axis limits that hold every value but the wild ones, which would flatten the rest."""
+    codes, values = codes[np.isfinite(values)], values[np.isfinite(values)]
+    if not len(values):
+        return 0.0, 1.0
+    cores = np.array(
+        [np.quantile(values[codes == c], [0.05, 0.95], method="nearest") for c in np.unique(codes)]
+    )
+    if reach := 3 * np.ptp(cores):
+        values = values[(values >= cores.min() - reach) & (values <= cores.max() + reach)]
+    low, high = float(values.min()), float(values.max())
+    pad = margin * (high - low) or max(0.5, abs(low) * 1e-6)
+    return low - pad, high + pad
+
+
+def _labelled(model: Model, X: Any, y: Any) -> Batch:
+    if isinstance(X, str):
+        raise DataError(f"The second argument is the table. With none, write column={X!r}.")
+    values = scoring_values(X, model.schema)
+    if y is None:
+        return Batch(model.schema, values, (), np.full(values.count, -1, np.int32))
+    classes, codes = encode_labels(y)
+    if len(codes) != values.count:
+        raise DataError(f"There are {values.count:,} rows but {len(codes):,} labels.")
+    return Batch(model.schema, values, classes, codes)
+
+
+class Subject:
+    """`rows`, `codes` and `weights` are the sample; a code is a class of the model, or -1."""
+
+    def __init__(self, source: Any, X: Any, y: Any, classes: Sequence[Any] | None) -> None:
+        self.model = model = engine_model(source)
+        self.names, self.notes = model.schema.names, []
+        if classes is None:
+            self.shown = largest(model.counts)
+            if len(self.shown) < len(model.classes):
+                self.notes.append(
+                    f"the largest {len(self.shown)} of {len(model.classes):,} classes"
+                )
+        else:
+            named = [classes] if np.isscalar(classes) else list(classes)
+            self.shown = sorted({c or 0 for c in class_places(named, model.classes)})
+            if not self.shown:
+                raise DataError("classes must name at least one class.")
+        self.most = min(MOST_ROWS, max(200, MOST_CELLS // len(self.names)))
+        self.rows, self.codes = np.empty((0, len(self.names))), np.empty(0, np.int64)
+        self.weights, self.total = np.empty(0), 0
+        if X is not None:
+            self._sample(_labelled(model, X, y))
+        elif hasattr(source, "batch"):
+            self._sample(source.batch)
+
+    def _sample(self, batch: Batch) -> None:
+        places = class_places(batch.classes, self.model.classes, strict=False)
+        if places and all(place is None for place in places):
+            raise DataError(
+                f"The labels are {listing(batch.classes)}, but the model's classes are "
+                f"{listing(self.model.classes)}."
+            )
+        codes = np.array([-1 if c is None else c for c in [*places, None]])[batch.codes]
+        weights = batch.weights if len(batch.weights) else np.ones(len(codes))
+        wanted = np.flatnonzero(np.isin(codes, [-1, *self.shown]) & (weights > 0))
+        kept = wanted[thinned(codes[wanted], self.most)]
+        values = batch.values
+        if batch.schema.names != self.names:
+            values = values.select(np.array([batch.schema.names.index(n) for n in self.names]))
+        self.rows, self.codes, self.weights = values.dense(kept), codes[kept], weights[kept]
+        self.total = len(wanted)
+
+    @cached_property
+    def drawn(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and codes from the model itself, which show where its curves lie."""
+        priors = np.zeros(len(self.model.classes))
+        priors[self.shown] = 1 / len(self.shown)
+        count = min(self.most, 300 * len(self.shown))
+        return describe.sample(replace(self.model, priors=priors), count, np.random.default_rng(0))
+
+    def measured(self, j: int, c: int) -> tuple[np.ndarray, np.ndarray]:
+        """A class's values in one column, and their weights."""
+        own = (self.codes == c) & np.isfinite(self.rows[:, j])
+        return self.rows[own, j], self.weights[own]
+
+    def limits(
+        self, j: int, point: float | None = None, margin: float = 0.1
+    ) -> tuple[float, float]:
+        """The range of a column's rows, or else of the model's, widened to hold `point`."""
+        has_rows = np.isfinite(self.rows[:, j]).any()
+        rows, codes = (self.rows, self.codes) if has_rows else self.drawn
+        low, high = extent(rows[:, j], codes, margin)
+        if point is not None:
+            pad = 0.05 * (max(high, point) - min(low, point))
+            low, high = min(low, point - pad), max(high, point + pad)
+        return low, high
+
+    def is_numeric(self, j: int) -> bool:
+        return self.model.schema.families[j] != "categorical"
+
+    def column(self, key: Any, numeric: bool = True) -> int:
+        """The column that the user named, or gave by position."""
+        by_place = isinstance(key, int | np.integer) and 0 <= key < len(self.names)
+        j = int(key) if by_place else find(str(key), self.names, prefix=True)
+        if numeric and not self.is_numeric(j):
+            raise DataError(f"{self.names[j]!r} holds categories: use plot.densities for it.")
+        return j
+
+    def point(self, given: Any, columns: Sequence[int]) -> list[Any]:
+        """A new row's cells in `columns`: from a mapping, or given in that order."""
+        if given is None:
+            return [None] * len(columns)
+        if hasattr(given, "keys"):
+            by_column: Mapping[int, Any] = {
+                self.column(k, False): v for k, v in dict(given).items()
+            }
+            cells = [by_column.get(j) for j in columns]
+        else:
+            cells = [given] if np.ndim(given) == 0 else list(given)
+        if len(cells) == len(columns):
+            raw = np.full((1, len(self.names)), None, object)
+            raw[0, list(columns)] = cells
+            values = scoring_values(raw, self.model.schema).dense()[0, list(columns)]
+            if np.isfinite(values).all():
+                return list(values)
+        raise DataError(f"point needs a value for {listing([self.names[j] for j in columns])}.")
+
+    @cached_property
+    def _evidence(self) -> tuple[np.ndarray, np.ndarray]:
+        """Labelled rows to choose columns by: the user's, so that two models get the same axes."""
+        known = self.codes >= 0
+        return (self.rows[known], self.codes[known]) if known.any() else self.drawn
+
+    def best_columns(self, count: int) -> list[int]:
+        """Up to `count` (1 or 2) numeric columns that part the classes best, by Wilks' lambda."""
+        rows, codes = self._evidence
+        used = [j for j in self.model.used.tolist() if self.is_numeric(j)]
+        numeric = np.array([j for j in used if np.isfinite(rows[:, j]).any()], np.int64)
+        if len(numeric) <= count:
+            return list(numeric.tolist())
+        values = rows[:, numeric]
+        values[~np.isfinite(values)] = np.nan
+        values = np.clip(values, *np.nanquantile(values, [0.01, 0.99], axis=0))
+        values = np.nan_to_num(values - np.nanmean(values, axis=0))
+        values /= np.maximum(abs(values).max(axis=0), 1e-300)
+        within = values.copy()
+        for c in np.unique(codes):
+            within[codes == c] -= values[codes == c].mean(axis=0)
+        alone = ((within**2).sum(axis=0) + 1e-9) / ((values**2).sum(axis=0) + 1e-9)
+
+        def wilks(chosen: tuple[int, ...]) -> float:
+            parts = within[:, chosen], values[:, chosen]
+            inner, total = (np.linalg.det(p.T @ p + 1e-6 * np.eye(count)) for p in parts)
+            return float(inner / total)
+
+        best = min(combinations(np.argsort(alone, kind="stable")[:12].tolist(), count), key=wilks)
+        return sorted(numeric[list(best)].tolist())
+
+    def best_category(self) -> int:
+        """The categorical column whose level most often gives the class away."""
+        rows, codes = self._evidence
+
+        def telling(j: int) -> float:
+            seen = np.isfinite(rows[:, j])
+            levels, at = np.unique(rows[seen, j], return_inverse=True)
+            table = np.zeros((len(levels), len(self.shown)))
+            np.add.at(table, (at, np.searchsorted(self.shown, codes[seen])), 1)
+            # Less one row a level, or an identifier would win.
+            return float((table.max(axis=1) - 1).sum())
+
+        columns = [j for j in self.model.used.tolist() if not self.is_numeric(j)]
+        return int(max(columns, key=telling, default=0))
+
+    def entries(self, lined: bool = False) -> list[style.Entry]:
+        return [style.class_entry(c, self.model.classes[c], lined) for c in self.shown]
+
+    def finish(
+        self, ax: Axes, entries: Sequence[style.Entry], off: int = 0, below: bool = False
+    ) -> Axes:
+        """Add the key, and own up to what is not shown: `off` rows lie beyond the axes."""
+        beyond = f"{off:,} {'row' if off == 1 else 'rows'} off the scale" if off else ""
+        style.footnote(ax, [*self.notes, beyond])
+        style.legend(ax, entries, below)
+        return ax

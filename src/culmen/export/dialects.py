@@ -1,0 +1,264 @@
+"""How SQLite, DuckDB and PostgreSQL each write names, constants, cells and the whole query."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+from culmen.errors import DataError
+from culmen.export import graph as g
+from culmen.export.graph import Node, Writer
+from culmen.tables.schema import Label
+
+ROW = "culmen_row"
+"""The query's own name for the user's table."""
+
+_MISSING = "('', 'na', 'n/a', 'nan', 'null', '.', '?', '#n/a', '-')"
+_PART = r'"(?:[^"]|"")+"|[^".]+'
+
+
+def _switch(subject: str, cases: Sequence[tuple[object, object]], otherwise: str = "NULL") -> str:
+    whens = " ".join(f"WHEN {key} THEN {value}" for key, value in cases)
+    return f"CASE {subject} {whens} ELSE {otherwise} END" if cases else otherwise
+
+
+def _writable(text: str) -> str:
+    if "\0" in text:
+        raise DataError(f"SQL cannot hold the NUL character in {text!r}. Rename it and fit again.")
+    return text
+
+
+class Dialect:
+    """What the engines share; each subclass says where its own differs."""
+
+    real = "DOUBLE"
+    extremes = ("greatest", "least")
+    fence = ""
+    """Ends a stage, so that the planner does not paste its expressions into each of their uses."""
+    carried: tuple[str, ...] = ()
+    """Columns that every stage passes on."""
+    name_bytes: int | None = None
+
+    def words(self) -> dict[str, Writer]:
+        zero, one = self.number(0.0), self.number(1.0)
+        return g.ARITHMETIC | {
+            "max": g.call(self.extremes[0]),
+            "min": g.call(self.extremes[1]),
+            "exp": g.call("exp"),
+            "log": g.call("ln"),
+            "abs": g.call("abs"),
+            "square": "power({}, 2)".format,
+            "gap": lambda: f"CAST(NULL AS {self.real})",
+            "seen": lambda x: self.typed(f"CASE WHEN {x} IS NULL THEN {zero} ELSE {one} END"),
+            "filled": g.call("coalesce"),
+            "below": lambda *args: self.typed(
+                "CASE WHEN {} < {} THEN {} ELSE {} END".format(*args)
+            ),
+            "pick": lambda at, *options: self.typed(_switch(at, list(enumerate(options)), zero)),
+            "place": lambda x, *options: _switch(x, [(o, at) for at, o in enumerate(options)]),
+        }
+
+    def number(self, value: float) -> str:
+        return repr(float(value))
+
+    def typed(self, expression: str) -> str:
+        """An expression that may hold only constants, as a floating-point number."""
+        return expression
+
+    def text(self, value: str) -> str:
+        return "'" + _writable(value).replace("'", "''") + "'"
+
+    def name(self, name: str) -> str:
+        return '"' + _writable(name).replace('"', '""') + '"'
+
+    def identity(self, name: str) -> bytes:
+        """Names with the same identity are one column to the engine."""
+        return name.encode().lower()
+
+    def table(self, table: str) -> str:
+        """Dots part a schema from its table, except within double quotes."""
+        if not re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART})){{0,2}}", table):
+            return self.name(table)
+        parts = re.findall(_PART, table)
+        return ".".join(self.name(p[1:-1].replace('""', '"') if p[0] == '"' else p) for p in parts)
+
+    def label(self, label: Label) -> str:
+        if isinstance(label, bool | int):
+            return str(label).upper()
+        return self.text(label) if isinstance(label, str) else self.number(label)
+
+    def number_cell(self, column: str) -> Node:
+        """A column as a number, NULL for a gap, or infinity for what is no number."""
+        cell = f"{ROW}.{self.name(column)}"
+        gap = f"{cell} IS NULL OR lower(trim(CAST({cell} AS TEXT))) IN {_MISSING}"
+        return Node(lambda: self._number(cell, gap))
+
+    def _number(self, cell: str, gap: str) -> str:
+        raise NotImplementedError
+
+    def level_cell(self, column: str, levels: Sequence[str], code: Callable[[str], int]) -> Node:
+        """A column as the index that `code` gives its text, or NULL for a gap or an unseen level."""
+        text = Node(lambda: self._text(f"{ROW}.{self.name(column)}"))
+        tidy = Node(self._single_spaced, text)
+        key = Node(
+            "CASE WHEN rtrim(ltrim({0}, '-0123456789'), '0') = '.' THEN rtrim(rtrim({0}, '0'), '.') "
+            "WHEN length({0}) > 2 THEN lower({0}) ELSE {0} END".format,
+            tidy,
+            tidy,
+        )
+        exact = [(self.text(level), at) for at, level in enumerate(levels)]
+        loose = [
+            (self._key(spelling), at)
+            for at, level in enumerate(levels)
+            for spelling in _spellings(level)
+            # The added space makes `code` match loosely, which it will not where two levels are alike.
+            if code(spelling + " ") == at
+        ]
+        loose = list(dict.fromkeys(loose + self._aliases(levels)))
+        return Node(lambda a, b: self.typed(_switch(a, exact, _switch(b, loose))), text, key)
+
+    def _text(self, cell: str) -> str:
+        return f"CAST({cell} AS TEXT)"
+
+    def _single_spaced(self, text: str) -> str:
+        return f"trim(regexp_replace({text}, '[[:space:]\u00a0]+', ' ', 'g'))"
+
+    def _key(self, spelling: str) -> str:
+        if re.fullmatch(r"-?\d+\.0*", spelling):
+            return self.text(spelling.partition(".")[0])
+        if len(spelling) <= 2:
+            return self.text(spelling)
+        # Engines differ in which letters they can lower, so each lowers both sides itself.
+        return (
+            self.text(spelling.lower()) if spelling.isascii() else f"lower({self.text(spelling)})"
+        )
+
+    def _aliases(self, levels: Sequence[str]) -> list[tuple[str, int]]:
+        return []
+
+    def first_source(self, table: str) -> tuple[list[str], str]:
+        """The extra columns and the FROM clause of the stage that reads the table's cells."""
+        return [], ""
+
+    def query(
+        self, table: str, stages: str, last: str, results: Sequence[str]
+    ) -> tuple[list[str], str]:
+        """How the outer SELECT reads the table's columns and each result, and its FROM clause."""
+        raise NotImplementedError
+
+
+def _spellings(level: str) -> list[str]:
+    tidy = " ".join(level.split())
+    if tidy.isascii():
+        return [tidy]
+    cases = tidy, tidy.lower(), tidy.upper(), tidy.title()
+    return [unicodedata.normalize(form, case) for case in cases for form in ("NFC", "NFD")]
+
+
+class SQLite(Dialect):
+    real = "REAL"
+    extremes = ("max", "min")
+    fence = " LIMIT -1 OFFSET 0"
+
+    def number(self, value: float) -> str:
+        # SQLite rounds twice as it reads a number, and can miss the shortest spelling by one bit.
+        text = f"{value:.18g}"
+        return text + ".0" if text.lstrip("-").isdigit() else text
+
+    def _number(self, cell: str, gap: str) -> str:
+        # The comparison turns text into a number only if all of it is one; CAST alone reads a prefix.
+        return (
+            f"CASE WHEN {cell} = CAST({cell} AS NUMERIC) THEN CAST({cell} AS REAL) "
+            f"WHEN {gap} THEN NULL ELSE 9e999 END"
+        )
+
+    def _text(self, cell: str) -> str:
+        return f"CAST({cell} AS TEXT) COLLATE BINARY"
+
+    def _single_spaced(self, text: str) -> str:
+        for space in ("char(9)", "char(10)", "char(13)", "char(160)", "'    '", "'  '", "'  '"):
+            text = f"replace({text}, {space}, ' ')"
+        return f"trim({text})"
+
+    def _aliases(self, levels: Sequence[str]) -> list[tuple[str, int]]:
+        """SQLite stores booleans as 0 and 1."""
+        stored = {"False": "'0'", "True": "'1'"}
+        if not stored.keys() >= set(levels):
+            return []
+        return [(stored[level], at) for at, level in enumerate(levels)]
+
+    def query(
+        self, table: str, stages: str, last: str, results: Sequence[str]
+    ) -> tuple[list[str], str]:
+        # A table-valued function is SQLite's only lateral join, and it needs no rowid.
+        items = [f"lower(quote({result}))" for result in results]
+        while len(items) > 1:
+            items = [
+                "(" + " || ',' || ".join(items[at : at + 20]) + ")"
+                for at in range(0, len(items), 20)
+            ]
+        scored = f"{stages}\nSELECT '[[' || {items[0]} || ']]' FROM {last}"
+        reads = [f"json_extract(scored.value, '$[{at}]')" for at in range(len(results))]
+        return [
+            f"{ROW}.*",
+            *reads,
+        ], f"{table} AS {ROW}\nCROSS JOIN json_each((\n{scored}\n)) AS scored"
+
+
+class DuckDB(Dialect):
+    carried = (ROW,)
+
+    def number(self, value: float) -> str:
+        # Without an exponent it would be a DECIMAL.
+        text = super().number(value)
+        return text if "e" in text else text + "e0"
+
+    def _number(self, cell: str, gap: str) -> str:
+        value = f"TRY_CAST({cell} AS DOUBLE)"
+        return (
+            f"CASE WHEN NOT isnan({value}) THEN {value} WHEN isnan({value}) OR {gap} THEN NULL "
+            "ELSE CAST('infinity' AS DOUBLE) END"
+        )
+
+    def first_source(self, table: str) -> tuple[list[str], str]:
+        return [ROW], f" FROM {table} AS {ROW}"
+
+    def query(
+        self, table: str, stages: str, last: str, results: Sequence[str]
+    ) -> tuple[list[str], str]:
+        return [f"{ROW}.*", *results], f"(\n{stages}\nSELECT * FROM {last}\n) AS scored"
+
+
+class PostgreSQL(Dialect):
+    real = "float8"
+    fence = " OFFSET 0"
+    name_bytes = 63
+
+    def typed(self, expression: str) -> str:
+        return f"({expression})::float8"
+
+    def text(self, value: str) -> str:
+        # An E string reads the same whatever the server's standard_conforming_strings is.
+        text = super().text(value)
+        return "E" + text.replace("\\", "\\\\") if "\\" in text else text
+
+    def identity(self, name: str) -> bytes:
+        return name.encode()[: self.name_bytes].decode(errors="ignore").encode()
+
+    def _number(self, cell: str, gap: str) -> str:
+        return f"CASE WHEN {gap} THEN NULL ELSE CAST({cell} AS float8) END"
+
+    def query(
+        self, table: str, stages: str, last: str, results: Sequence[str]
+    ) -> tuple[list[str], str]:
+        scored = f"CROSS JOIN LATERAL (\n{stages}\nSELECT * FROM {last}\n) AS scored"
+        reads = [f"scored.{result}" for result in results]
+        return [f"{ROW}.*", *reads], f"{table} AS {ROW}\n{scored}"
+
+
+def dialect_named(name: str) -> Dialect:
+    known = {"sqlite": SQLite, "duckdb": DuckDB, "postgres": PostgreSQL, "postgresql": PostgreSQL}
+    if str(name).lower() not in known:
+        raise DataError(f"dialect must be 'sqlite', 'duckdb' or 'postgres', not {name!r}.")
+    return known[name.lower()]()

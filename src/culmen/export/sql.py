@@ -1,0 +1,145 @@
+"""A model as one SQL query."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import count
+
+from culmen.blocks.correlated import Correlated
+from culmen.errors import DataError, listing, warn
+from culmen.export import TooLarge, elimination
+from culmen.export import graph as g
+from culmen.export.dialects import Dialect, dialect_named
+from culmen.export.graph import Node, Value
+from culmen.export.scoring import Measured, Scoring, parameters, require_size
+from culmen.export.stages import COLUMNS, staged
+from culmen.model.grouped import Grouped
+from culmen.model.model import Model
+from culmen.tables.schema import Schema
+
+NUMBERS = 60_000
+"""The most parameters of a query. Engines take seconds to plan one of this size."""
+GAP_STEPS = 6_000
+"""The most products that a query spends, on every row, to integrate gaps out of correlated columns."""
+
+_NO_GAPS = (
+    "This model's correlated columns are too many for SQL to integrate gaps out of, "
+    "so a row that lacks some of them gets NULL."
+)
+
+
+def to_sql(model: Model | Grouped, table: str, dialect: str = "sqlite") -> str:
+    """A query that gives the columns of `table`, then `likeliest` and `p_<class>` for each class.
+
+    They are NULL for a row that cannot be scored exactly. `dialect` is "sqlite", "duckdb" or
+    "postgres". `table` may be "schema.table"; put double quotes round a name that holds a dot.
+    """
+    language = dialect_named(dialect)
+    if not isinstance(table, str) or not table:
+        raise DataError(f"table must be the name of a table or view, not {table!r}.")
+    models = model.models if isinstance(model, Grouped) else (model,)
+    size = sum(parameters(t) * (1 + len(m.unmeasured)) for m in models for t in m.terms if t.weight)
+    require_size(size, NUMBERS, "numbers", "SQL")
+    require_size(max(len(m.used) for m in models), COLUMNS, "columns at once", "SQL")
+    query = _Query(model, language, GAP_STEPS)
+    try:
+        text = query.text(language.table(table))
+    except TooLarge:
+        if query.spare == GAP_STEPS:
+            raise
+        query = _Query(model, language, 0)
+        text = query.text(language.table(table))
+    if query.refuses_gaps:
+        warn(_NO_GAPS)
+    return text
+
+
+class _Query:
+    def __init__(self, model: Model | Grouped, dialect: Dialect, spare: int) -> None:
+        self.model, self.dialect, self.spare = model, dialect, spare
+        self.refuses_gaps = False
+        self._cells: dict[tuple[str, tuple[str, ...] | None], Node] = {}
+        self._faults: list[Value] = []
+
+    def text(self, table: str) -> str:
+        dialect, classes = self.dialect, self.model.classes
+        self._check_names()
+        faults, chances = self._outcome()
+        best = Node("place", g.largest(chances), *chances)
+        outputs = [g.below(faults, 0.5, value, g.GAP) for value in (best, *chances)]
+        (own, index, *reads), source = dialect.query(table, *staged(outputs, dialect, table))
+        labels = " ".join(f"WHEN {c} THEN {dialect.label(name)}" for c, name in enumerate(classes))
+        values = [f"CASE {index} {labels} END", *reads]
+        names = self._output_names()
+        columns = [f"{v} AS {dialect.name(name)}" for v, name in zip(values, names, strict=True)]
+        note = f"-- {_NO_GAPS}\n" if self.refuses_gaps else ""
+        return f"{note}SELECT " + ",\n  ".join([own, *columns]) + f"\nFROM {source}"
+
+    def _outcome(self) -> tuple[Value, list[Value]]:
+        """How many reasons a row has to get NULL, and its probabilities if it has none."""
+        model = self.model
+        if isinstance(model, Model):
+            return self._score(model)
+        group = self._cell(model.schema, model.by)
+        faults, tables = [], []
+        for own in model.models:
+            fault, chances = self._score(own)
+            faults.append(fault)
+            tables.append(dict(zip(own.classes, chances, strict=True)))
+        chances = [g.pick(group, [t.get(label, 0.0) for t in tables]) for label in model.classes]
+        return g.pick(group, faults) + (1.0 - group.seen), chances
+
+    def _score(self, model: Model) -> tuple[Value, list[Value]]:
+        schema, used = model.schema, set(model.used.tolist())
+        cells = [
+            self._cell(schema, name) if j in used else g.GAP for j, name in enumerate(schema.names)
+        ]
+        scoring = Scoring(model, cells, self._measure)
+        self._faults = list(scoring.faults().values())
+        chances = scoring.probabilities()
+        return g.total(self._faults), chances
+
+    def _cell(self, schema: Schema, name: str) -> Node:
+        levels = schema.levels.get(name)
+        if (name, levels) not in self._cells:
+            self._cells[name, levels] = (
+                self.dialect.number_cell(name)
+                if levels is None
+                else self.dialect.level_cell(name, levels, partial(schema.level_code, name))
+            )
+        return self._cells[name, levels]
+
+    def _measure(self, density: Correlated, cells: Sequence[Node]) -> Measured:
+        steps = elimination.extra_steps(density)
+        if steps <= self.spare:
+            self.spare -= steps
+            return elimination.with_gaps(density, cells)
+        self.refuses_gaps = True
+        seen = g.total(cell.seen for cell in cells)
+        self._faults.append(seen * (float(len(cells)) - seen))
+        return elimination.complete(density, cells)
+
+    def _check_names(self) -> None:
+        alike: dict[bytes, str] = {}
+        for name in self.model.schema.names:
+            if (other := alike.setdefault(self.dialect.identity(name), name)) != name:
+                raise DataError(
+                    f"{type(self.dialect).__name__} cannot tell the columns "
+                    f"{listing([other, name])} apart. Rename one and fit again."
+                )
+
+    def _output_names(self) -> list[str]:
+        """A name that the engine would confuse with an earlier one, or a feature's, gets _2, _3..."""
+        dialect, names = self.dialect, []
+        taken = set(map(dialect.identity, self.model.schema.names))
+        for wanted in ["likeliest", *(f"p_{label}" for label in self.model.classes)]:
+            for attempt in count(1):
+                suffix = f"_{attempt}" if attempt > 1 else ""
+                room = dialect.name_bytes and dialect.name_bytes - len(suffix)
+                name = wanted.encode()[:room].decode(errors="ignore") + suffix
+                if dialect.identity(name) not in taken:
+                    break
+            taken.add(dialect.identity(name))
+            names.append(name)
+        return names

@@ -1,0 +1,82 @@
+"""An expression graph as a chain of SELECTs, in which each shared value is computed once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from culmen.export import graph as g
+from culmen.export.dialects import Dialect
+from culmen.export.graph import Node, Value
+from culmen.export.scoring import require_size
+
+COLUMNS = 1600
+"""The widest stage. PostgreSQL allows 1,664 columns in a result and SQLite 2,000."""
+STAGES = 150
+"""The longest chain. DuckDB and SQLite count every stage toward a depth of 1,000."""
+
+_BATCH = 900
+"""After this many new columns, later work waits for a new stage, where most of them are gone."""
+_DEPTH = 8
+"""The deepest nesting within one column. SQLite's parser has a stack of 100."""
+
+
+class _Written(NamedTuple):
+    text: str
+    depth: int
+    reads: frozenset[int]
+    """The columns of earlier stages that the text names."""
+
+
+def staged(outputs: Sequence[Value], dialect: Dialect, table: str) -> tuple[str, str, list[str]]:
+    """A WITH clause, the name of its last stage, and the names that `outputs` have there."""
+    results = [Node(dialect.typed, value) for value in outputs]
+    order, uses = g.ordered(results)
+    words, wanted = dialect.words(), set(results)
+    written: dict[Node, _Written] = {}
+    texts: list[str] = []
+    born: list[int] = []
+    needed: list[int] = []
+    floor = batch = 0
+    for node in order:
+        args = [
+            written[arg] if isinstance(arg, Node) else _Written(dialect.number(arg), 0, frozenset())
+            for arg in node.args
+        ]
+        write = words[node.op] if isinstance(node.op, str) else node.op
+        own = written[node] = _Written(
+            write(*(arg.text for arg in args)),
+            1 + max((arg.depth for arg in args), default=0),
+            frozenset().union(*(arg.reads for arg in args)),
+        )
+        # Only the first stage can see the table.
+        is_cell = not args and node is not g.GAP
+        if is_cell or node in wanted or (args and uses[node] > 1) or own.depth >= _DEPTH:
+            if (batch := batch + 1) > _BATCH:
+                floor, batch = max(born) + 1, 0
+            stage = 0 if is_cell else max([floor, *(born[column] + 1 for column in own.reads)])
+            for column in own.reads:
+                needed[column] = max(needed[column], stage - 1)
+            written[node] = _Written(f"v{len(texts)}", 0, frozenset([len(texts)]))
+            texts.append(own.text)
+            born.append(stage)
+            needed.append(stage)
+    count = max(born) + 1
+    require_size(count, STAGES, "steps one after another", "SQL")
+    for node in results:
+        needed[min(written[node].reads)] = count - 1
+    extra, source = dialect.first_source(table)
+    selects = [list(dialect.carried if stage else extra) for stage in range(count)]
+    for column, text in enumerate(texts):
+        selects[born[column]].append(f"\n    {text} AS v{column}")
+    for column in range(len(texts)):
+        for stage in range(born[column] + 1, needed[column] + 1):
+            selects[stage].append(f"v{column}")
+    require_size(max(map(len, selects)), COLUMNS, "columns at once", "SQL")
+    sources = [source, *(f" FROM culmen_{stage}" for stage in range(count - 1))]
+    chain = [
+        f"culmen_{stage} AS (SELECT {', '.join(select)}\n {sources[stage]}{dialect.fence})"
+        for stage, select in enumerate(selects)
+    ]
+    names = [written[node].text for node in results]
+    return "WITH " + ",\n".join(chain), f"culmen_{count - 1}", names

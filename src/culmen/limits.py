@@ -9,6 +9,13 @@ CORRELATED_COLUMNS = 5_000
 TABLE_CELLS = 200_000_000
 """Numbers in one fitted table: classes x columns x columns, or classes x levels."""
 MODEL_FILE_BYTES = 1 << 30
+LINE_BYTES = 16 << 20
+"""One record of delimited text."""
+FILE_COLUMNS = 50_000
+WORKBOOK_BYTES = 1 << 30
+"""An xlsx file once it is unpacked."""
+SHEET_CELLS = 50_000_000
+"""The rectangle from A1 to a sheet's last row and column."""
 
 
 def require(amount: int, limit: int, what: str, remedy: str) -> None:

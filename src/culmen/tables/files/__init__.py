@@ -1,0 +1,1 @@
+"""Tables in files: read block by block, described, and written."""

@@ -1,0 +1,132 @@
+"""Rows read from a file, and where in it they stood."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+
+from culmen.errors import CellError, DataError
+from culmen.tables.files.notation import Notation
+
+
+class Options(NamedTuple):
+    """What the user said about how to read."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    """The mark itself."""
+
+    @staticmethod
+    def of(
+        sheet: str | None, encoding: str | None, missing: Iterable[str], decimal: str | None
+    ) -> Options:
+        """From the words that users give, where `decimal` is "point" or "comma"."""
+        mark = {"point": ".", "comma": ","}.get(decimal or "")
+        return Options(sheet, encoding, tuple(missing), mark)
+
+
+class Places(NamedTuple):
+    """The line of each row, and the file in which each run of rows lies."""
+
+    lines: np.ndarray
+    files: tuple[str, ...]
+    """As a message begins: "birds.csv, line" or "birds.xlsx, row"."""
+    starts: tuple[int, ...] = (0,)
+
+    def of(self, row: int) -> str:
+        return f"{self.files[bisect_right(self.starts, row) - 1]} {self.lines[row]}"
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Restate an error about a row as one about a file and line."""
+        try:
+            yield
+        except CellError as error:
+            place = self.of(error.row)
+            raise DataError(f"{place}, column {error.column!r}: {error.problem}") from None
+
+    @staticmethod
+    def join(parts: Sequence[Places]) -> Places:
+        offsets = np.cumsum([0, *(len(part.lines) for part in parts)]).tolist()
+        return Places(
+            np.concatenate([part.lines for part in parts]),
+            tuple(file for part in parts for file in part.files),
+            tuple(offsets[i] + start for i, part in enumerate(parts) for start in part.starts),
+        )
+
+
+class Chunk(NamedTuple):
+    """Some rows. Cells are text as it was typed, unless the file or the parser gave them a type."""
+
+    frame: pl.DataFrame
+    places: Places
+    notation: Notation
+    notes: list[str]
+
+    def numbers(self, name: str, remedy: str = "") -> pl.Series:
+        """A column as numbers with null for gaps, or an error that names the first bad cell."""
+        with self.places.naming():
+            return self.notation.numbers(self.frame[name], self.notes, remedy)
+
+    def text(self, name: str) -> pl.Series:
+        """A column as trimmed text with null for gaps."""
+        return self.notation.text(self.frame[name])
+
+
+class Piece(Protocol):
+    """Part of a file, not yet parsed. It can be pickled, and parsed on any thread."""
+
+    @property
+    def size(self) -> int:
+        """About how many bytes its rows take as text."""
+
+    def parse(self, numbers: Collection[str] = ()) -> Chunk:
+        """Its rows. Columns in `numbers` may come back as numbers, if that is quicker."""
+
+
+class Part(Protocol):
+    """One opened file."""
+
+    names: tuple[str, ...]
+    notes: list[str]
+
+    def pieces(self, size: int) -> Iterator[tuple[Piece, float]]:
+        """At least one piece, each with the share of the file that has been read by its end."""
+
+
+_TOTALS = r"(?i)^\s*((grand )?totals?|sum|mean|average)\s*:?\s*$"
+
+
+def blank_rows(frame: pl.DataFrame) -> np.ndarray:
+    """Which rows hold nothing but spaces."""
+    blank = np.ones(frame.height, bool)
+    for column in sorted(frame, key=lambda column: column.dtype == pl.String):
+        if not blank.any():
+            break
+        if column.dtype == pl.String:
+            rows = np.flatnonzero(blank)
+            blank[rows] = (column.gather(rows).str.strip_chars().fill_null("") == "").to_numpy()
+        else:
+            blank &= column.is_null().to_numpy()
+    return blank
+
+
+def data_rows(chunk: Chunk, last: bool) -> Chunk:
+    """Without empty rows, nor the row of totals that may close a file."""
+    frame, keep = chunk.frame, ~blank_rows(chunk.frame)
+    if last and keep.sum() > 2 and (first := frame.to_series()).dtype == pl.String:
+        totals = np.flatnonzero(first.str.contains(_TOTALS).fill_null(False).to_numpy())
+        if totals.tolist() == [np.flatnonzero(keep)[-1]]:
+            keep[totals] = False
+            chunk.notes.append(f"{chunk.places.of(int(totals[0]))} holds totals; it is left out.")
+    if keep.all():
+        return chunk
+    places = chunk.places._replace(lines=chunk.places.lines[keep])
+    return chunk._replace(frame=frame.filter(keep), places=places)

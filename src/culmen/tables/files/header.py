@@ -1,0 +1,106 @@
+"""Finding the column names among a file's first rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from culmen import limits
+from culmen.errors import DataError, listing
+from culmen.tables.files.notation import MISSING, is_number, is_word
+from culmen.tables.schema import fold
+
+HEAD_ROWS = 200
+ROW_NAMES = "row name"
+
+
+class Header(NamedTuple):
+    """Where a table begins. Rows count from 0."""
+
+    cells: list[str]
+    row: int
+    body: int
+    hits: int
+    """How many of the wanted names it holds."""
+    notes: list[str]
+
+    def names(self, file: str) -> tuple[str, ...]:
+        limits.require(len(self.cells), limits.FILE_COLUMNS, f"columns in {file}", "Transpose it?")
+        names = [" ".join(cell.split()) or unnamed(j) for j, cell in enumerate(self.cells)]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise DataError(
+                f"{file}: the column name {listing(repeated)} is repeated. Rename one of them."
+            )
+        return tuple(names)
+
+    def columns(self, rows: Sequence[Sequence[str]], names: Sequence[str]) -> dict[str, list[str]]:
+        """The cells of `rows` that lie under each name."""
+        body = rows[self.body :]
+        return {name: [row[j] for row in body if j < len(row)] for j, name in enumerate(names)}
+
+
+def unnamed(j: int) -> str:
+    return f"unnamed {j + 1}"
+
+
+def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> Header | None:
+    """The header among trimmed rows: the one with the wanted names, or else the fullest."""
+    filled = [i for i, row in enumerate(rows) if any(row)]
+    if not filled:
+        return None
+    numeric = _numeric_columns([rows[i] for i in filled[len(filled) // 2 :]][-20:])
+    counts = {i: sum(map(bool, rows[i])) for i in filled}
+    most = sorted(counts.values())[len(counts) * 3 // 4]
+    first = next(i for i in filled if 2 * counts[i] > most)
+    seen = Counter((j, cell) for i in filled for j, cell in enumerate(rows[i]) if cell)
+    keys = {fold(name) for name in wanted}
+
+    def unlike_data(i: int) -> bool:
+        """Words stand over the numbers, and nothing in the row comes again in its column."""
+        over = [cell for j, cell in enumerate(rows[i]) if j in numeric]
+        if numeric and (any(map(is_number, over)) or not any(map(is_word, over))):
+            return False
+        return all(seen[j, cell] == 1 for j, cell in enumerate(rows[i]) if is_word(cell))
+
+    def merit(i: int) -> tuple[int, int]:
+        named = set(rows[i]) - {""}
+        corner = not rows[i][0] and len(named) > 1
+        return len(keys & set(map(fold, named))) if keys else 0, len(named) + corner
+
+    others = [i for i in filled[:50] if i != first and unlike_data(i)]
+    # A title may hold a wanted name, but it does not span the table.
+    at = max([first, *(i for i in others if i > first)], key=merit)
+    cells, body, notes = list(rows[at]), at + 1, []
+    below = [i for i in filled if i > at]
+    if at > filled[0]:
+        notes.append("the rows above the column names are left out")
+    if numeric and len(below) > 1 and below[0] in others and _is_units(rows[below[0]], numeric):
+        body = below.pop(0) + 1
+        units = [cell for cell in dict.fromkeys(rows[body - 1]) if cell]
+        notes.append(f"the row under the column names is taken as units ({listing(units, 4)})")
+    if not wanted and numeric and all(j < len(cells) and is_number(cells[j]) for j in numeric):
+        notes.append("the first row is taken as column names, though it holds numbers")
+    if _has_row_names(cells, [rows[i] for i in below]):
+        cells.insert(0, ROW_NAMES)
+    return Header(cells, at, body, merit(at)[0], notes)
+
+
+def _numeric_columns(rows: Sequence[list[str]]) -> set[int]:
+    numbers = Counter(j for row in rows for j, cell in enumerate(row) if is_number(cell))
+    words = Counter(j for row in rows for j, cell in enumerate(row) if is_word(cell))
+    return {j for j, count in numbers.items() if count >= words[j]}
+
+
+def _is_units(row: list[str], numeric: set[int]) -> bool:
+    """A mistyped first record has digits, or a label and a single word among its numbers."""
+    over = [cell for j, cell in enumerate(row) if j in numeric and cell not in MISSING]
+    beside = [cell for j, cell in enumerate(row) if j not in numeric and is_word(cell)]
+    has_number = any(cell[0].isdigit() and not cell.startswith("1/") for cell in over)
+    return not has_number and (not beside or len(set(over)) > 1)
+
+
+def _has_row_names(cells: list[str], body: list[list[str]]) -> bool:
+    """R writes no name over its row names, which are all different."""
+    if not body or any(len(row) != len(cells) + 1 for row in body):
+        return False
+    firsts = {row[0] for row in body if not is_number(row[0]) or row[0].isdigit()}
+    return len(firsts) == len(body) and any(row[-1] for row in body)

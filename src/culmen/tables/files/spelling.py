@@ -1,0 +1,145 @@
+"""One spelling for each category and class, however people typed it."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from culmen import limits
+from culmen.errors import DataError, listing
+from culmen.tables import cells
+from culmen.tables.schema import _loose_level, check_levels, find, fold
+
+_VOTERS = 10_000
+"""The first rows, whose commonest spelling wins. Later categories keep the first one met."""
+
+
+def _key(text: str) -> str:
+    return _loose_level(unicodedata.normalize("NFKC", re.sub(r"^(-?\d+),0$", r"\1", text)))
+
+
+class Spelling:
+    """The spellings of one column. What it makes of a cell does not depend on where chunks end."""
+
+    def __init__(self, head: pl.Series, missing: Sequence[str]) -> None:
+        self.name, self.missing = head.name, set(missing)
+        self.chosen: dict[str, str] = {}
+        self.known: dict[str | None, str | None] = {None: None}
+        self.doubtful: set[str] = set()
+        votes = Counter(head.head(_VOTERS).drop_nulls().to_list())
+        self._prepare(list(votes))
+        self.learn(text for text, _ in votes.most_common())
+
+    def _prepare(self, texts: list[str]) -> None:
+        """Look at the first rows' spellings before any is chosen."""
+
+    def learn(self, typed: Iterable[str | None]) -> None:
+        """Take in spellings, in the order of the file."""
+        for raw in typed:
+            if raw is not None and raw not in self.known:
+                text = " ".join(unicodedata.normalize("NFC", raw).split())
+                self.known[raw] = None if text in self.missing else self._choose(text)
+        self._check()
+
+    def _check(self) -> None:
+        check_levels(self.name, len(self.chosen))
+
+    def _is_doubtful(self, text: str) -> bool:
+        return re.fullmatch(r"\w+ ?\?", text) is not None
+
+    def _choose(self, text: str) -> str | None:
+        if self._is_doubtful(text):
+            self.doubtful.add(text)
+            return None
+        key = _key(text)
+        return self.chosen.setdefault(key, key if key.lstrip("-").isdigit() else text)
+
+    def apply(self, column: pl.Series) -> pl.Series:
+        """A column of text as typed, as an Enum of the chosen spellings."""
+        found = cells.distinct(column, 1)
+        if any(raw not in self.known for raw in found.values):
+            self.learn(column.unique(maintain_order=True).to_list())
+        spelt = [self.known[raw] for raw in found.values]
+        levels = pl.Enum(sorted({text for text in spelt if text is not None}))
+        codes = found.codes(np.arange(len(spelt), dtype=np.int32))
+        return pl.Series(self.name, spelt, levels).gather(codes)
+
+    def notes(self) -> list[str]:
+        forms: dict[str, set[str]] = {}
+        for raw, chosen in self.known.items():
+            if raw is not None and chosen is not None and raw.strip() != chosen:
+                forms.setdefault(chosen, set()).add(raw.strip())
+        merges = [
+            f"{listing(sorted(raw), 3)} as {chosen!r}" for chosen, raw in sorted(forms.items())
+        ]
+        more = f"; and {len(merges) - 4:,} more" if len(merges) > 4 else ""
+        notes = [f"Column {self.name!r}: read {'; '.join(merges[:4])}{more}."] if merges else []
+        if self.doubtful:
+            shown = listing(sorted(self.doubtful))
+            notes.append(f"Column {self.name!r}: {shown} is doubtful, and counts as missing.")
+        return notes
+
+
+class Labels(Spelling):
+    """The spellings of a target. With `classes`, every other label counts as none."""
+
+    def __init__(self, head: pl.Series, missing: Sequence[str], classes: Sequence[str]) -> None:
+        self.classes = list(classes)
+        self.others: set[str] = set()
+        self._short: dict[str, str] = {}
+        super().__init__(head, missing)
+
+    def _prepare(self, texts: list[str]) -> None:
+        if len(set(texts) - {"-"}) > 1 and not any(text.startswith("+") for text in texts):
+            self.missing.add("-")
+        keys = {_key(text).casefold() for text in texts}
+        offered = list({_key(t): t for t in reversed(texts) if not self._is_doubtful(t)}.values())
+        for i, name in enumerate(self.classes):
+            begun = any(fold(text).startswith(fold(name)) for text in offered)
+            if begun and _key(name).casefold() not in keys and not name.isdigit():
+                self.classes[i] = offered[find(name, offered, "class", prefix=True)]
+
+    def _check(self) -> None:
+        remedy = f"Is {self.name!r} an identifier or a measurement?"
+        limits.require(len(self.chosen) + len(self.others), limits.CLASSES, "classes", remedy)
+
+    def _is_doubtful(self, text: str) -> bool:
+        return (text.endswith("?") or text.startswith("?")) and text not in self.classes
+
+    def _choose(self, text: str) -> str | None:
+        if self._is_doubtful(text):
+            return super()._choose(text)
+        key = _key(text)
+        if self.classes:
+            same = [name for name in self.classes if name == text]
+            same = same or [c for c in self.classes if _key(c).casefold() == key.casefold()]
+            if len(same) == 1:
+                # A short code takes the user's case; a longer name keeps the file's.
+                exact = len(key) <= 2 or sum(_key(c) == key for c in self.classes) > 1
+                return self.chosen.setdefault(same[0], same[0] if exact else text)
+            self.others.add(text)
+            return None
+        if (twin := self._short.setdefault(key.casefold(), key)) != key:
+            raise DataError(
+                f"Column {self.name!r} has both {twin!r} and {key!r}, which may or may not be one "
+                f"class. List the classes with --classes: name only {twin!r} among them to merge "
+                "the two, or both to keep them apart."
+            )
+        return super()._choose(text)
+
+    def require_classes(self) -> None:
+        """Once every row is read, refuse a class that was asked for and never met."""
+        for name in self.classes:
+            if name not in self.chosen:
+                find(name, sorted({*self.others, *self.chosen.values()} - {name}), "class")
+
+    def notes(self) -> list[str]:
+        notes = super().notes()
+        if self.others:
+            notes.append(f"Not among --classes, and so unlabelled: {listing(sorted(self.others))}.")
+        return notes

@@ -1,0 +1,137 @@
+"""The studies, for estimators and tables of the user's."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+
+from culmen.errors import DataError, warn
+from culmen.estimators.base import Classifier
+from culmen.estimators.loading import wrap
+from culmen.estimators.per_group import PerGroup, grouped_batch
+from culmen.evaluation.folds import are_frequencies
+from culmen.evaluation.parts import split
+from culmen.evaluation.result import Evaluation
+from culmen.evaluation.separation import Separation, separate
+from culmen.evaluation.study import rank, study
+from culmen.model.recipe import make_recipe
+from culmen.tables.batch import training_batch
+from culmen.tables.frames import like, open_table
+from culmen.tables.schema import find
+
+
+def _require(model: Any, *kinds: type) -> None:
+    if not isinstance(model, kinds):
+        raise DataError(
+            "The model must be one of culmen's estimators, such as LinearDiscriminant(), "
+            f"not {model.__name__ if isinstance(model, type) else type(model).__name__}."
+        )
+
+
+def _taken(X: Any, column: Any) -> tuple[Any, Any]:
+    """Given a column's name, the rest of X and that column; given values, X and those values."""
+    if not isinstance(column, str):
+        return X, column
+    table = open_table(X)
+    j = find(column, table.names)
+    if hasattr(X, "iloc"):
+        return X.drop(columns=X.columns[j]), table.column(j)
+    rest = {name: table.column(i) for i, name in enumerate(table.names) if i != j}
+    return rest, table.column(j)
+
+
+def evaluate(
+    model: Classifier | PerGroup,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    select: int | str | None = None,
+    *,
+    sample_weight: Any = None,
+) -> Evaluation:
+    """How `model` does on rows that it has not seen. The estimator itself is left as it is.
+
+    Parameters
+    ----------
+    groups : a value for each row, or the name of a column of X, which is then no feature. Rows
+        that share a value (a subject, a season, an observer) are held out together.
+    select : choose this many columns, or "auto" for any number. The results include the choosing.
+    """
+    _require(model, Classifier, PerGroup)
+    features, groups = _taken(X, groups)
+    if isinstance(model, PerGroup):
+        (batch, by), inner = model._batch(features, y, sample_weight), model.model
+    else:
+        batch, by, inner = model._batch(features, y, sample_weight), None, model
+    name = getattr(y, "name", None)
+    result = study(
+        batch,
+        inner._recipe(),
+        by=by,
+        groups=groups,
+        select=select,
+        target=name if isinstance(name, str) and name else None,
+        n_jobs=inner.n_jobs,
+    )
+    for note in result.notes:
+        warn(note)
+    for own in (result, *result.parts.values()):
+        own.estimator, own.source = wrap(own.fitted), X
+        getattr(own.estimator, "model", own.estimator).n_jobs = inner.n_jobs
+    if isinstance(model, PerGroup):
+        result.estimator.set_params(model=clone(inner), by=model.by)
+    return result
+
+
+def rank_features(
+    model: Classifier,
+    X: Any,
+    y: Any,
+    size: int | None = None,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> Any:
+    """A table of subsets of `size` columns, or of any size, with the lowest held-out log loss first.
+
+    Its columns are features, size, log_loss, accuracy and method. The top row's figures flatter,
+    since it was picked for them: `evaluate(select=)` gives honest ones.
+    """
+    import polars as pl
+
+    _require(model, Classifier)
+    features, groups = _taken(X, groups)
+    batch = model._batch(features, y, sample_weight)
+    ranking = rank(batch, model._recipe(), size, groups, model.n_jobs)
+    table = like(ranking.table.with_columns(method=pl.lit(ranking.method)), X)
+    if hasattr(table, "iloc"):
+        # Lists, unlike arrays, compare and print as a whole.
+        table["features"] = ranking.table["features"].to_list()
+    return table
+
+
+def separation(X: Any, y: Any, by: Any = None, *, sample_weight: Any = None) -> Separation:
+    """How far apart the classes are on the numeric columns of X.
+
+    With `by`, the name of a column of X or a value for each row, that is found for each group,
+    and the groups are ranked.
+    """
+    if by is None:
+        batch = training_batch(X, y, sample_weight)
+        return replace(separate({None: batch}, None, are_frequencies(batch)), source=X)
+    table = X
+    if hasattr(by, "__len__") and not isinstance(by, str):
+        given = open_table(X)
+        if len(by) != given.count:
+            raise DataError(f"There are {given.count:,} rows but {len(by):,} values in by.")
+        table = {name: given.column(j) for j, name in enumerate(given.names)}
+        values, by = by, str(getattr(by, "name", None) or "group")
+        table[by] = values
+    batch, by = grouped_batch(table, y, sample_weight, by)
+    cut = split(batch, make_recipe("linear"), by)
+    for note in cut.notes:
+        warn(note)
+    batches: dict[Any, Any] = {part.name: part.batch for part in cut.parts}
+    return replace(separate(batches, by, are_frequencies(batch)), source=X)

@@ -1,0 +1,155 @@
+"""Training rows that look mis-measured or mislabelled.
+
+For a row that is itself in a normal sample, n/(n-1) d' W⁻¹ d follows Beta(q/2, (df-q)/2), where d
+is its q observed cells less the class mean and W is the scatter. The test is the same whatever
+model is being judged.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from culmen.blocks.base import Recipe
+from culmen.blocks.correlated import Correlated
+from culmen.blocks.independent import Independent
+from culmen.evaluation.parts import compact
+from culmen.model.decide import ATYPICAL
+from culmen.model.model import Model
+from culmen.tables.batch import Batch
+from culmen.tables.labels import NO_WEIGHTS
+from culmen.tables.schema import Label
+from culmen.tables.values import Columns
+from culmen.tuning.plan import learn
+
+ALPHA = 0.05
+"""The chance of naming any row at all, when every class is normal and every record is right."""
+_MOST = 1000
+"""Rows that one round names."""
+_WIDEST = 200
+
+
+class Suspect(NamedTuple):
+    """One row: either a cell and its expected value, or the class that the row fits instead."""
+
+    row: int
+    label: Label
+    column: str
+    value: float
+    expected: float
+    fits: Label | None
+    p_value: float
+    """Multiplied by the number of tests."""
+
+
+def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | None) -> list[Suspect]:
+    """The rows that stand out after Bonferroni's correction for `tests` rows."""
+    if "normal" not in batch.schema.groups:
+        return []
+    batch = batch.select(batch.schema.groups["normal"])
+    if not frequencies:
+        batch = replace(batch.hide(batch.row_weights == 0), weights=NO_WEIGHTS)
+    counts, width = batch.class_weights(), batch.values.width
+    recipes = [Recipe("naive")]
+    if width <= _WIDEST and counts.sum() - len(counts) >= 2 * width + 3:
+        # Small classes are tested against the pooled covariance, large ones against their own.
+        large = counts >= 10 * width
+        recipes = [Recipe("quadratic")] * int(large.any()) + [Recipe("linear")] * (not large.all())
+    found: dict[int, Suspect] = {}
+    for recipe in recipes:
+        tested = np.ones(len(counts), bool)
+        if recipe.kind != "naive":
+            tested = large == (recipe.kind == "quadratic")
+        # A typo in one class must not stay in the covariance that the next recipe pools.
+        rest = batch.hide(np.array(list(found), np.intp))
+        found |= {own.row: own for own in _screen(rest, recipe, tested, tests, n_jobs)}
+    return sorted(found.values(), key=lambda own: (own.p_value, own.row))
+
+
+def _screen(
+    batch: Batch, recipe: Recipe, tested: np.ndarray, tests: int, n_jobs: int | None
+) -> list[Suspect]:
+    """Test, and test again without any gross outlier, which hides the lesser ones."""
+    flagged: dict[int, float] = {}
+    rest, model = batch, learn(batch, recipe, n_jobs)
+    for _ in range(5):
+        if not model.terms:
+            break
+        chance, leverage = _chances(model, rest, tested, ALPHA / tests)
+        rows = np.flatnonzero(chance * tests < ALPHA)
+        rows = rows[np.argsort(chance[rows], kind="stable")[:_MOST]]
+        without = rest.hide(rows)
+        if not len(rows) or len(compact(without)[0].classes) < len(batch.classes):
+            break
+        flagged |= dict(zip(rows.tolist(), (chance[rows] * tests).tolist(), strict=True))
+        refit = learn(without, recipe, n_jobs)
+        # If nothing varies without those rows, the old fit is all there is to describe them by.
+        rest, model = without, refit if refit.terms else model
+        if leverage[rows].max() < 0.5 or not refit.terms:
+            break
+    return [_blame(model, batch, row, chance) for row, chance in flagged.items()]
+
+
+def _chances(
+    model: Model, batch: Batch, tested: np.ndarray, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's tail chance in its own class, where that may be under `level`; its leverage."""
+    from scipy.special import betaincc, chdtri
+
+    term, count = model.terms[0], batch.values.count
+    density, chance, leverage = term.density, np.ones(count), np.zeros(count)
+    assert isinstance(density, Correlated | Independent) and density.doubt is not None
+    doubt, active = density.doubt, (batch.row_weights > 0) & tested[batch.codes]
+
+    def fill(part: Columns, rows: slice) -> None:
+        codes, own = batch.codes[rows], term.inputs(part)
+        if isinstance(density, Correlated):
+            distances, width = density.distances(own)
+            square, df, cells = distances[codes, np.arange(len(codes))], doubt.df[codes], 1
+            inflation = doubt.inflation[codes]
+        else:
+            squares = (own.dense() - density.mean[codes]) ** 2 / density.variance[codes]
+            worst = np.nan_to_num(squares).argmax(axis=1)
+            square, width = (
+                np.nan_to_num(squares[np.arange(len(codes)), worst]),
+                np.ones_like(codes),
+            )
+            df, inflation, cells = doubt.df[codes, worst], doubt.inflation[codes, worst], own.width
+        # `inflation` is 1 + 1/n, and a row in the sample has 1 - 1/n in its place.
+        square = square / np.maximum(2 - inflation, 1e-9)
+        leverage[rows] = share = np.minimum(square / df, 1.0)
+        # The beta tail is costly, and a row well inside the chi-squared limit cannot reach it.
+        near = np.minimum(0.5 * chdtri(1, level), 0.5 * df)
+        far = active[rows] & (width > 0) & (df > width + 1) & (square > near)
+        chance[rows][far] = cells * betaincc(width[far] / 2, (df - width)[far] / 2, share[far])
+
+    model.by_chunk(batch.values, fill)  # type: ignore[arg-type]
+    return chance, leverage
+
+
+def _blame(model: Model, batch: Batch, row: int, chance: float) -> Suspect:
+    """Name the cell that is furthest from what the others predict, under a fit without the row."""
+    term, c = model.terms[0], int(batch.codes[row])
+    values = batch.values.slice(row, row + 1)
+    x, density = term.inputs(values).dense()[0], term.density
+    assert isinstance(density, Correlated | Independent)
+    seen = np.flatnonzero(x == x)
+    if not len(seen):
+        j = int(np.argmax(~np.isnan(values.dense()[0])))
+        return Suspect(row, batch.classes[c], batch.schema.names[j], np.nan, np.nan, None, chance)
+    gap = x[seen] - density.mean[c, seen]
+    if isinstance(density, Correlated):
+        whitener = density.marginal(seen).whitener[0 if density.shared else c]
+        pull, precision = whitener.T @ (whitener @ gap), (whitener * whitener).sum(axis=0)
+    else:
+        precision = 1 / density.variance[c, seen]
+        pull = gap * precision
+    worst = int(np.argmax(abs(pull) / np.sqrt(precision)))
+    expected, j = x[seen[worst]] - pull[worst] / precision[worst], term.columns[seen[worst]]
+    typical = model.typicality(values)[0]
+    other = int(typical.argmax())
+    fits = batch.classes[other] if other != c and typical[other] > 10 * ATYPICAL else None
+    name = batch.schema.names[j]
+    return Suspect(row, batch.classes[c], name, x[seen[worst]], float(expected), fits, chance)

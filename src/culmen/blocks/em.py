@@ -99,7 +99,8 @@ class OpenMoments:
 
     @property
     def observed(self) -> np.ndarray:
-        return self.complete.observed + (0.0 if self.seen is None else self.seen.columns.observed)
+        gappy = 0.0 if self.seen is None else self.seen.columns.observed
+        return np.asarray(self.complete.observed + gappy)
 
     def without_rows(self) -> OpenMoments:
         """The same summary at a fixed size. All that it merges with will lack rows too."""

@@ -1,8 +1,9 @@
 """The classifier that chooses its own shape."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from culmen.estimators.base import Classifier
+from culmen.model.model import Model
 from culmen.tuning.plan import learn
 
 
@@ -26,9 +27,17 @@ class BayesClassifier(Classifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Choose a shape and learn it. Weights are frequencies; rows with no label are left out."""
+        """Choose a shape and learn it. Weights are frequencies; rows with no label are left out.
+
+        `X` may be a Polars `LazyFrame`, or a Dask frame or array, of any size. `y` and
+        `sample_weight` may name columns of `X`, which are then no features.
+        """
         recipe = self._recipe()
-        return self._adopt(learn(self._batch(X, y, sample_weight), recipe, self.n_jobs))
+        if (parts := self._source(X, y, sample_weight)) is None:
+            return self._adopt(learn(self._batch(X, y, sample_weight), recipe, self.n_jobs))
+        from culmen.tuning.passes import fit_source
+
+        return self._adopt(cast(Model, fit_source(*parts, recipe, self.n_jobs).model))
 
     @property
     def account_(self) -> str:

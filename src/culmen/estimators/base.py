@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 import os
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from culmen.blocks.base import Kind, Recipe
-from culmen.errors import DataError, warn
+from culmen.errors import CellError, DataError, warn
+from culmen.fitting.inputs import in_memory, is_dask, open_source
 from culmen.kernels.threads import thread_count
 from culmen.model import describe, file
 from culmen.model.decide import decide
@@ -24,6 +27,9 @@ from culmen.tables.frames import like
 from culmen.tables.labels import check_weights, encode_labels
 from culmen.tables.schema import Schema
 from culmen.tables.values import Values
+
+if TYPE_CHECKING:
+    from culmen.fitting.parts import Part, Roles, Source
 
 _SETTINGS = ("priors", "estimate", "shrinkage", "pooling", "smoothing", "random_state")
 
@@ -42,11 +48,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return make_recipe(self.kind, **{name: own[name] for name in _SETTINGS if name in own})
 
     def _batch(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Batch:
+        """Training rows in memory, whatever form they came in."""
         if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+        X, y, weights = in_memory(X, y, weights)
         families = getattr(self, "families", None)
         return training_batch(X, y, weights, families=families, like=like, n_jobs=self.n_jobs)
+
+    def _source(self, X: Any, y: Any, weights: Any) -> tuple[Source, Roles] | None:
+        """The parts of a lazy or a Dask table; `None` for one in memory."""
+        return open_source(X, y, weights, getattr(self, "families", None), self.n_jobs)
 
     def _adopt(self, model: Model) -> Self:
         self._model = model
@@ -114,38 +126,48 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _values(self, X: Any) -> Values:
         return scoring_values(X, self.model_.schema, None, self.n_jobs)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def _scored(self, X: Any, score: Callable[..., Any], **options: Any) -> Any:
+        """`score(model, values, n_jobs=, ...)` of the rows: now, or lazily for a Dask table."""
+        if type(X) is np.ndarray or not is_dask(X):
+            return score(self.model_, self._values(X), n_jobs=self.n_jobs, **options)
+        from culmen.fitting.deferred import deferred
+
+        return deferred(X, self.model_.schema, partial(score, self.model_, n_jobs=1, **options))
+
+    def predict(self, X: Any) -> Any:
         """The likeliest class of each row. It never abstains; `decide` can."""
-        return np.asarray(self.classes_[self.model_.likeliest(self._values(X), self.n_jobs)])
+        return self._scored(X, _likeliest)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The posterior probability of each class, as (rows, classes)."""
-        return self.model_.posterior(self._values(X), False, self.n_jobs)
+    def predict_proba(self, X: Any) -> Any:
+        """The posterior probability of each class, as (rows, classes); lazy for a Dask table."""
+        if type(X) is np.ndarray:  # One row is scored in microseconds, so every call counts.
+            return self.model_.posterior(self._values(X), False, self.n_jobs)
+        return self._scored(X, Model.posterior)
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any) -> Any:
         """The log of `predict_proba`, exact even where the probability rounds to 0."""
-        return self.model_.posterior(self._values(X), True, self.n_jobs)
+        return self._scored(X, Model.posterior, log=True)
 
-    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+    def predict_joint_log_proba(self, X: Any) -> Any:
         """Log prior plus log likelihood, before they are normalised."""
-        scores = self.model_.log_likelihood(self._values(X), self.n_jobs)
-        scores += self.model_.log_priors
-        return scores
+        return self._scored(X, _joint)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of labelled rows whose likeliest class is the right one."""
-        calls = self.model_.likeliest(self._values(X), self.n_jobs)
-        classes, codes = encode_labels(y, self.n_jobs)
-        if len(codes) != len(calls) or not classes:
-            raise DataError(f"There are {len(calls):,} rows but {(codes >= 0).sum():,} labels.")
-        index = {label: c for c, label in enumerate(self.model_.classes)}
-        right = np.array([index.get(label, -1) for label in classes])[codes] == calls
-        weights = check_weights(sample_weight, len(codes))
-        return float(np.average(right, weights=(codes >= 0) * (weights if len(weights) else 1.0)))
+        if (parts := self._source(X, y, sample_weight)) is None:
+            right, total = _hits(self.model_, *in_memory(X, y, sample_weight), self.n_jobs)
+        else:
+            source, roles = parts
+            right, total = source.fold(
+                partial(_part_hits, self.model_, roles, source.n_jobs), np.add
+            )
+        if not total:
+            raise DataError("There are no rows to score: none has a label and a weight above zero.")
+        return float(right / total)
 
-    def typicality(self, X: Any) -> np.ndarray:
-        """The chance that a true member of each class lies at least this far out: (rows, classes)."""
-        return self.model_.typicality(self._values(X), self.n_jobs)
+    def typicality(self, X: Any) -> Any:
+        """The chance that a true member of each class is at least this far out: (rows, classes)."""
+        return self._scored(X, Model.typicality)
 
     def decide(self, X: Any, certainty: float = 0.0, costs: Any = None) -> Any:
         """A table of decision, status, likeliest, probability, typicality and p_<class>.
@@ -154,9 +176,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         class (`atypical`), or nothing was measured (`no_data`). With `costs[truth][call]`, the
         decision is the call with the least expected cost.
         """
-        return like(
-            decide(self.model_, self._values(X), certainty, costs, self.n_jobs), X, rows=True
-        )
+        return like(self._scored(X, decide, certainty=certainty, costs=costs), X, rows=True)
 
     def explain(self, row: Any) -> Explanation:
         """Prior, likelihood and posterior after each measurement of one row, in the order given."""
@@ -196,3 +216,33 @@ class Classifier(ClassifierMixin, BaseEstimator):
         from culmen.export.sql import to_sql
 
         return to_sql(self.model_, table, dialect)
+
+
+def _likeliest(model: Model, values: Values, n_jobs: int | None) -> np.ndarray:
+    return np.asarray(model.labels[model.likeliest(values, n_jobs)])
+
+
+def _joint(model: Model, values: Values, n_jobs: int | None) -> np.ndarray:
+    scores = model.log_likelihood(values, n_jobs)
+    scores += model.log_priors
+    return scores
+
+
+def _hits(model: Model, X: Any, y: Any, weights: Any, n_jobs: int | None) -> np.ndarray:
+    """The weight of the labelled rows that are called right, and of all of them."""
+    calls = model.likeliest(scoring_values(X, model.schema, None, n_jobs), n_jobs)
+    classes, codes = encode_labels(y, n_jobs)
+    if len(codes) != len(calls):
+        raise DataError(f"There are {len(calls):,} rows but {len(codes):,} labels.")
+    index = {label: c for c, label in enumerate(model.classes)}
+    right = np.array([*(index.get(label, -1) for label in classes), -1])[codes] == calls
+    given = check_weights(weights, len(codes))
+    counted = (codes >= 0) * (given if len(given) else 1.0)
+    return np.array([counted[right].sum(), counted.sum()])
+
+
+def _part_hits(model: Model, roles: Roles, n_jobs: int | None, part: Part) -> np.ndarray:
+    try:
+        return _hits(model, *roles.columns(part.frame), n_jobs)
+    except CellError as error:
+        raise CellError(part.start + error.row, error.column, error.problem) from None

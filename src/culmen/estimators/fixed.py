@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from functools import cached_property
 from typing import Any, Self
 
 from culmen.blocks.base import Recipe
@@ -16,6 +15,7 @@ from culmen.model.model import Model
 from culmen.model.summary import Summary
 from culmen.tables.batch import Families
 from culmen.tables.labels import encode_labels, sort_classes
+from culmen.tables.schema import Schema
 
 
 class _Learning:
@@ -23,13 +23,15 @@ class _Learning:
 
     def __init__(self, summary: Summary, recipe: Recipe, n_jobs: int | None) -> None:
         self.summary, self.recipe, self.n_jobs = summary, recipe, n_jobs
+        self._model: Model | None = None
 
-    @cached_property
+    @property
     def model(self) -> Model:
-        model = estimate(self.summary, self.recipe, partial=True, n_jobs=self.n_jobs)
-        for note in model.notes:
-            warn(note)
-        return model
+        if self._model is None:
+            self._model = estimate(self.summary, self.recipe, partial=True, n_jobs=self.n_jobs)
+            for note in self._model.notes:
+                warn(note)
+        return self._model
 
 
 class FixedClassifier(Classifier):
@@ -38,9 +40,13 @@ class FixedClassifier(Classifier):
     _learning: _Learning
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a table. Weights are frequencies; rows with no label are left out."""
+        """Learn from a table. Weights are frequencies; rows with no label are left out.
+
+        `X` may be a Polars `LazyFrame`, or a Dask frame or array, of any size. `y` and
+        `sample_weight` may name columns of `X`, which are then no features.
+        """
         recipe = self._recipe()
-        summary = summarize(self._batch(X, y, sample_weight), self.kind, self.n_jobs)
+        summary = self._summarize(X, y, sample_weight)
         model = estimate(summary, recipe, n_jobs=self.n_jobs)
         self._learning = _Learning(summary, recipe, self.n_jobs)
         return self._adopt(model)
@@ -51,8 +57,7 @@ class FixedClassifier(Classifier):
         New classes may arrive at any time; `classes` only reserves their columns in advance.
         """
         before = self._summary() if self.__sklearn_is_fitted__() else None
-        batch = self._batch(X, y, sample_weight, before and before.schema)
-        summary = summarize(batch, self.kind, self.n_jobs)
+        summary = self._summarize(X, y, sample_weight, before.schema if before else None)
         if classes is not None:
             reserved = sort_classes(summary.classes + encode_labels(classes)[0])
             summary = summary.over(summary.schema, reserved)
@@ -64,6 +69,13 @@ class FixedClassifier(Classifier):
             raise DataError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
         return copy.copy(self)._continue(self._summary().merge(other._summary()))
 
+    def _summarize(self, X: Any, y: Any, weights: Any, like: Schema | None = None) -> Summary:
+        if (parts := self._source(X, y, weights)) is None:
+            return summarize(self._batch(X, y, weights, like), self.kind, self.n_jobs)
+        from culmen.tuning.passes import summarize_source
+
+        return summarize_source(*parts, self._recipe(), like)
+
     def _summary(self) -> Summary:
         summary = self._learning.summary if "_learning" in vars(self) else self.model_.summary
         if summary is None:
@@ -72,7 +84,7 @@ class FixedClassifier(Classifier):
 
     def _continue(self, summary: Summary) -> Self:
         self._learning = _Learning(summary, self._recipe(), self.n_jobs)
-        vars(self).pop("_model", None)
+        self.__dict__.pop("_model", None)
         return self
 
     @property

@@ -29,17 +29,21 @@ class Roles(NamedTuple):
     line: str | None = None
     """Whole numbers that name the rows in errors, in place of their positions."""
     families: Families = None
+    named: bool = True
+    """False if the features' names are ours, as in `Schema`."""
+
+    def columns(self, frame: pl.DataFrame) -> tuple[Any, pl.Series, pl.Series | None]:
+        """X, y and the weights."""
+        names = self.features
+        X = frame[names].to_numpy() if isinstance(names, str) else frame[list(names)]
+        return X, frame[self.target], None if self.weights is None else frame[self.weights]
 
     def batch(
         self, frame: pl.DataFrame, like: Schema | None = None, n_jobs: int | None = None
     ) -> Batch:
         """The rows of a part or a sample, ready for the engine."""
-        names = self.features
-        X = frame[names].to_numpy() if isinstance(names, str) else frame[list(names)]
-        weights = None if self.weights is None else frame[self.weights]
-        return training_batch(
-            X, frame[self.target], weights, families=self.families, like=like, n_jobs=n_jobs
-        )
+        columns = self.columns(frame)
+        return training_batch(*columns, families=self.families, like=like, n_jobs=n_jobs)
 
     def blank(self, heads: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """No rows, and each feature with its type in the first part that gives it one."""

@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace as replace_fields
 
 from culmen.blocks.base import Recipe, ratio
 from culmen.fitting import tally
@@ -38,6 +39,7 @@ from culmen.model.summary import Summary
 from culmen.tables.batch import Batch
 from culmen.tables.labels import check_weights
 from culmen.tables.schema import Label, Schema
+from culmen.tables.values import Columns
 from culmen.tuning.plan import FixedPlan, Plan, learn, plan_for
 
 __all__ = ["Fitted", "Roles", "fit_parts", "fit_source", "map_parts", "summarize_source"]
@@ -126,12 +128,15 @@ def fit_source(
 
 def summarize_source(
     source: Source, roles: Roles, recipe: Recipe, like: Schema | None = None
-) -> Summary | None:
-    """A fixed model's summary of a source, with no sample; `None` if no row has any weight."""
+) -> Summary:
+    """A fixed model's summary of a source, with no sample and no groups."""
     reader = _reader(source, roles, like)
     summaries = _first_pass(source, reader, recipe, None).summaries
-    summary = settle_by_passes(source, reader, recipe.kind, summaries).get(None)
-    if summary is not None and like is None:
+    summary: Summary | None = settle_by_passes(source, reader, recipe.kind, summaries).get(None)
+    if summary is None:
+        empty = Columns.of_matrix(np.empty((0, len(reader.schema.names))))
+        return FixedPlan(recipe).summarize(Batch(reader.schema, empty, (), np.empty(0, np.int32)))
+    if like is None:
         roles.review_text(summary.schema, reader.text)
     return summary
 
@@ -139,9 +144,10 @@ def summarize_source(
 def _reader(source: Source, roles: Roles, like: Schema | None = None) -> Reader:
     blank = roles.blank(source.heads())
     text = tuple(name for name, dtype in blank.schema.items() if dtype == pl.String)
-    return Reader(
-        roles, roles._replace(weights=None).batch(blank, like).schema, text, source.n_jobs
-    )
+    schema = roles._replace(weights=None).batch(blank, like).schema
+    if like is None:
+        schema = replace_fields(schema, named=roles.named and schema.named)
+    return Reader(roles, schema, text, source.n_jobs)
 
 
 def _first_pass(source: Source, reader: Reader, recipe: Recipe, draw: Draw | None) -> Tally:

@@ -1,0 +1,247 @@
+"""Dask frames and arrays as a source of parts. They run on whatever scheduler the user has set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from operator import call
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import dask
+import numpy as np
+import polars as pl
+
+from culmen.errors import CellError, DataError
+from culmen.fitting.inputs import in_memory, is_dask
+from culmen.fitting.lazy import label_series, spare_name, weight_series
+from culmen.fitting.parts import Part, Roles
+from culmen.tables import cells
+from culmen.tables.cells import is_a
+from culmen.tables.frames import open_table
+from culmen.tables.labels import as_column
+from culmen.tables.schema import find
+
+R = TypeVar("R")
+
+FAN_IN = 4
+"""Summaries that one task merges."""
+
+
+def pieces(data: Any, alone: bool = True) -> tuple[list[Any], list[int] | None]:
+    """A collection's blocks of whole rows, and their lengths if Dask knows them.
+
+    Dask's optimiser may cut a frame anew, so it is used only on one that is `alone`.
+    """
+    if not is_a(data, "dask.array", "Array"):
+        return list(data.to_delayed(optimize_graph=alone)), None
+    if not data.ndim:
+        raise DataError("Expected an array of rows, not a single value.")
+    data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    lengths = None if np.isnan(data.shape[0]) else list(data.chunks[0])
+    return list(data.to_delayed(optimize_graph=alone).ravel()), lengths
+
+
+def blank_block(X: Any) -> Any:
+    """A block of X with no rows."""
+    if is_a(X, "dask.array", "Array"):
+        return np.empty((0, *X.shape[1:]), X.dtype)
+    return X._meta
+
+
+def shared(value: Any) -> Any:
+    """A value that many tasks take, put in the graph once and as it is."""
+    return dask.delayed(value, name=f"culmen-{uuid4()}", traverse=False)
+
+
+class _Misaligned(Exception):
+    """X and a column beside it are not cut at the same rows."""
+
+
+class _Fault(Exception):
+    """The number of a partition, and a `CellError` that counts rows from its start."""
+
+
+class Partitions:
+    """A source whose parts are summarised where they lie, and merged in a tree."""
+
+    n_jobs: int | None = 1
+    _trusting = True
+    """Whether a column with as many partitions as X is taken to be cut as X is."""
+
+    def __init__(self, X: Any, y: Any, weights: Any) -> None:
+        self._blank = blank_block(X)
+        table = open_table(self._blank)
+        given = [y] if weights is None else [y, weights]
+        taken = [table.names[find(own, table.names)] for own in given if isinstance(own, str)]
+        names = [name for name in table.names if name not in taken]
+        whole = isinstance(self._blank, np.ndarray) and table.numbers is not None
+        weight = None if weights is None else spare_name("sample_weight", names)
+        self.roles = Roles(spare_name("y", names), "X" if whole else names, weight)
+        self.roles = self.roles._replace(named=table.named)
+        self._blocks, self._lengths = pieces(X, not any(map(is_dask, given)))
+        self._given, self._columns = given, [self._beside(own) for own in given]
+
+    def _beside(self, column: Any) -> list[Any]:
+        """What stands for a column in each partition of X."""
+        if isinstance(column, str) or np.isscalar(column):
+            return [column] * len(self._blocks)
+        if is_dask(column):
+            own, lengths = pieces(column, alone=False)
+            unknown = lengths is None or self._lengths is None
+            if len(own) == len(self._blocks) and (
+                self._trusting if unknown else lengths == self._lengths
+            ):
+                return own
+            lengths = lengths or _count(own)
+        else:
+            column = as_column(in_memory(None, column)[1], "y and sample_weight")
+            own, lengths = [], [len(column)]
+        edges, starts = self._edges, np.cumsum([0, *lengths])
+        if starts[-1] != edges[-1]:
+            raise DataError(f"There are {edges[-1]:,} rows but {starts[-1]:,} labels or weights.")
+        if not own:
+            return [shared(_rows(column, start, stop)) for start, stop in pairwise(edges)]
+
+        def span(start: int, stop: int) -> Any:
+            found = (
+                np.flatnonzero((starts[1:] > start) & (starts[:-1] < stop)) if stop > start else [0]
+            )
+            first = starts[found[0]]
+            return dask.delayed(_span)(start - first, stop - first, *(own[i] for i in found))
+
+        return [span(start, stop) for start, stop in pairwise(edges)]
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        """The row at which each partition starts, and the end."""
+        self._lengths = self._lengths or _count(self._blocks)
+        return [0, *np.cumsum(self._lengths).tolist()]
+
+    @cached_property
+    def _labelled(self) -> int:
+        """How many rows have a target. The same pass finds the lengths of the partitions."""
+        blocks = self._blocks if isinstance(self._given[0], str) or not self._lengths else None
+        tasks = [
+            dask.delayed(_census)(blocks and blocks[i], y) for i, y in enumerate(self._columns[0])
+        ]
+        lengths, labelled = zip(*dask.compute(*tasks), strict=True)
+        self._lengths = self._lengths or list(lengths)
+        return int(sum(labelled))
+
+    def heads(self) -> Iterator[pl.DataFrame]:
+        yield _features(self._blank, self.roles)
+        for block in self._blocks:
+            yield dask.delayed(_features)(block, shared(self.roles)).head(0).compute()
+
+    def fold(
+        self, work: Callable[[Part], R], merge: Callable[[R, R], R], placed: bool = False
+    ) -> R:
+        labelled = self._labelled if placed else 0
+        starts = self._edges if placed else [0] * len(self._blocks)
+        run, join = shared(partial(_run, work, self.roles, labelled)), shared(partial(_join, merge))
+        blocks = enumerate(zip(self._blocks, *self._columns, strict=True))
+        level = [dask.delayed(call)(run, i, starts[i], *own) for i, own in blocks]
+        while len(level) > 1:
+            groups = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)]
+            level = [dask.delayed(call)(join, *group) for group in groups]
+        try:
+            result: R = level[0].compute()
+        except _Fault as fault:
+            index, error = fault.args
+            before = self._lengths[:index] if self._lengths else _count(self._blocks[:index])
+            raise CellError(sum(before) + error.row, error.column, error.problem) from None
+        except _Misaligned:
+            if not self._trusting:
+                raise DataError("The partitions changed length between passes.") from None
+            self._trusting = False
+            self._columns = [self._beside(own) for own in self._given]
+            return self.fold(work, merge, placed)
+        return result
+
+
+def _join(merge: Callable[[R, R], R], *results: R) -> R:
+    return reduce(merge, results)
+
+
+def _length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def _count(blocks: list[Any]) -> list[int]:
+    return list(dask.compute(*map(dask.delayed(_length), blocks)))
+
+
+def _census(block: Any, y: Any) -> tuple[int, int]:
+    labels = label_series(_column(block, y), 1)
+    return len(labels) if block is None else _length(block), labels.count()
+
+
+def _rows(column: Any, start: int, stop: int) -> Any:
+    return getattr(column, "iloc", column)[start:stop]
+
+
+def _span(start: int, stop: int, *blocks: Any) -> Any:
+    """Some rows of consecutive blocks."""
+    if isinstance(blocks[0], np.ndarray):
+        return np.concatenate(blocks)[start:stop]
+    import pandas as pd
+
+    return pd.concat(blocks).iloc[start:stop]
+
+
+def _column(block: Any, column: Any) -> Any:
+    if isinstance(column, str):
+        table = open_table(block)
+        return table.column(find(column, table.names))
+    return np.full(_length(block), column) if np.isscalar(column) else column
+
+
+def _features(block: Any, roles: Roles) -> pl.DataFrame:
+    """The features of a pandas or NumPy block as Polars columns of the same kinds."""
+    if hasattr(block, "tocsr"):
+        raise DataError("Dask's blocks must be dense. Give sparse ones to partial_fit, in turn.")
+    if isinstance(roles.features, str):
+        if isinstance(block, np.ma.MaskedArray):
+            block = block.astype(np.float64).filled(np.nan)
+        return pl.Series(roles.features, np.ascontiguousarray(block)).to_frame()
+    table = open_table(block)
+    places = {name: j for j, name in enumerate(table.names)}
+    return pl.DataFrame([_series(table.column(places[name]), name) for name in roles.features])
+
+
+def _series(column: Any, name: str) -> pl.Series:
+    kind = cells.kind_of(column)
+    if kind in ("number", "other"):
+        numbers = cells.numbers(column, name)
+        if column.dtype.name == "object" and np.isnan(numbers).all():
+            return pl.Series(name, [], pl.Null).clear(len(numbers))
+        return pl.Series(name, numbers, nan_to_null=column.dtype.name == "object")
+    found = cells.distinct(column, 1)
+    texts = [None if cells.is_gap(value) else cells.level_text(value) for value in found.values]
+    levels = pl.Series(name, texts, pl.String if kind == "text" else pl.Categorical)
+    return levels.gather(found.codes(np.arange(len(texts), dtype=np.int32)))
+
+
+def _run(
+    work: Callable[[Part], R],
+    roles: Roles,
+    labelled: int,
+    index: int,
+    start: int,
+    block: Any,
+    *given: Any,
+) -> R:
+    """`work` on one partition."""
+    y, *weights = (_column(block, own) for own in given)
+    if any(len(own) != _length(block) for own in (y, *weights)):
+        raise _Misaligned
+    offset = 0
+    try:
+        columns = [*_features(block, roles), label_series(y, 1).alias(roles.target)]
+        columns += [weight_series(own).alias(str(roles.weights)) for own in weights]
+        offset = start
+        return work(Part(pl.DataFrame(columns), start, labelled))
+    except CellError as error:
+        raise _Fault(index, CellError(error.row - offset, error.column, error.problem)) from None

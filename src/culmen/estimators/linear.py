@@ -2,10 +2,33 @@
 
 from typing import Any
 
+import numpy as np
+from sklearn.base import TransformerMixin
+
+from culmen.errors import DataError, listing
 from culmen.estimators.fixed import FixedClassifier
+from culmen.evaluation.canonical import Canonical, canonical
+from culmen.model.model import Model
+from culmen.tables.values import Values
 
 
-class LinearDiscriminant(FixedClassifier):
+class _NoAnalysis(DataError, AttributeError):
+    """Also an `AttributeError`, so that tools which list an estimator's attributes pass over it."""
+
+
+def _analysis(model: Model) -> Canonical:
+    """The model's canonical analysis, kept beside it as its other derived values are."""
+    kept: dict[str, Canonical] = vars(model)
+    if "_canonical" not in kept:
+        kept["_canonical"] = canonical(model)
+    return kept["_canonical"]
+
+
+def _scores(model: Model, values: Values, n_jobs: int | None) -> np.ndarray:
+    return _analysis(model).scores(values, n_jobs)
+
+
+class LinearDiscriminant(TransformerMixin, FixedClassifier):
     """Multivariate normal classes that share one covariance.
 
     Parameters
@@ -30,6 +53,28 @@ class LinearDiscriminant(FixedClassifier):
         self.estimate = estimate
         self.shrinkage = shrinkage
         self.n_jobs = n_jobs
+
+    @property
+    def canonical_(self) -> Canonical:
+        """Eigenvalues, canonical correlations, Wilks' lambda, and three kinds of coefficients."""
+        try:
+            return _analysis(self.model_)
+        except DataError as error:
+            raise _NoAnalysis(str(error)) from None
+
+    def transform(self, X: Any) -> Any:
+        """Canonical scores, as (rows, functions), with variance 1 within classes."""
+        return self._scored(X, _scores)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """LD1, LD2 and so on."""
+        schema = self.model_.schema
+        given = schema.names if input_features is None else tuple(input_features)
+        if schema.named and given != schema.names:
+            raise DataError(f"input_features is not equal to feature_names_in_: {listing(given)}.")
+        if len(given) != len(schema.names):
+            raise DataError(f"input_features should have length equal to {len(schema.names)}.")
+        return np.array(self.canonical_.names, object)
 
     def equation(self, certainty: float = 0.95) -> Any:
         """The log-odds rule for use in the field, with its cut-offs for `certainty`."""

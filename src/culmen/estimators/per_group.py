@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.evaluation.parts import learn_groups
+from culmen.fitting.inputs import in_memory
 from culmen.model import file
 from culmen.model.explain import Explanation
 from culmen.model.grouped import Grouped
@@ -29,6 +30,7 @@ def grouped_batch(
     X: Any, y: Any, weights: Any, by: Any, families: Families = None, n_jobs: int | None = None
 ) -> tuple[Batch, str]:
     """A batch in which the column `by`, a name or a position, is categorical; and its name."""
+    X, y, weights = in_memory(X, y, weights)
     names = open_table(X).names
     if isinstance(by, int | np.integer) and -len(names) <= by < len(names):
         by = names[by]

@@ -97,8 +97,10 @@ class _Trial:
         joint = [] if recipe.kind == "naive" else list(groups.get("normal", ()))
         cells = batch.values.dense(rows)
         starts = np.array([0])
-        self.gaps = bool(np.isnan(cells[:, joint]).any())
-        if self.gaps:
+        lacking = np.isnan(cells[:, joint])
+        some = lacking[~lacking.all(axis=1)]
+        self.gaps = bool((some.any(axis=0) & ~some.all(axis=0)).any())
+        if lacking.any():
             order, fresh = pattern_order(np.ascontiguousarray(cells[:, joint]), None)
             rows, cells, starts = rows[order], cells[order], np.flatnonzero(fresh)
         self.edges = np.union1d(np.append(starts, len(rows)), np.arange(0, len(rows), _TILE))

@@ -35,7 +35,7 @@ def cdfs(
     the classes best, `point` marks a new value, and `classes` limits the classes shown.
     """
     subject = Subject(model, X, y, classes)
-    chosen = subject.best_columns(1) if column is None else [subject.column(column)]
+    chosen = subject.ranked_columns()[:1] if column is None else [subject.column(column)]
     if not chosen:
         raise DataError("The model has no numeric column: use plot.densities for categories.")
     (j,), (new,) = chosen, subject.point(point, chosen)
@@ -56,12 +56,12 @@ def cdfs(
                 [min(low, steps[0]), *steps[every], max(high, steps[-1])],
                 [0, *shares[every], 1],
                 where="post",
-                color=style.colour(c),
+                color=subject.looks[c].colour,
                 linewidth=2.4 if len(subject.shown) <= MOST_HISTOGRAMS else 1.0,
                 alpha=0.4,
             )
         middle = int(np.argmin(abs(np.nan_to_num(curves[:, c]) - 0.5)))
-        _curve(ax, x, curves[:, c], c, middle, "steps-post" if counts else "default")
+        _curve(ax, x, curves[:, c], subject.looks[c], middle, "steps-post" if counts else "default")
     ax.set(xlim=(low, high), ylim=(-0.02, 1.02))
     style.name_axes(ax, subject.names[j], "Share of the class at or below")
     return _finish(subject, ax, j, new)
@@ -84,7 +84,7 @@ def densities(
     """
     subject = Subject(model, X, y, classes)
     if column is None:
-        j = (subject.best_columns(1) or [subject.best_category()])[0]
+        j = (subject.ranked_columns() or subject.ranked_categories() or [0])[0]
     else:
         j = subject.column(column, numeric=False)
     (new,) = subject.point(point, [j])
@@ -100,12 +100,16 @@ def densities(
         if len(values) and (len(subject.shown) <= MOST_HISTOGRAMS or np.isnan(curves[0, c])):
             heights = np.histogram(values, edges, weights=weights)[0] / weights.sum()
             heights /= np.diff(edges)
-            ax.stairs(heights, edges, fill=True, color=style.colour(c), alpha=0.25, linewidth=0)
-        _curve(ax, x, curves[:, c], c, int(np.nan_to_num(curves[:, c]).argmax()))
+            ax.stairs(
+                heights, edges, fill=True, color=subject.looks[c].colour, alpha=0.25, linewidth=0
+            )
+        _curve(ax, x, curves[:, c], subject.looks[c], int(np.nan_to_num(curves[:, c]).argmax()))
     if new is not None:
         heights = fitted.density(subject.model, [j], [np.array([new])])[0]
         for c in subject.shown:
-            ax.plot(new, heights[c], mec=style.INK, zorder=4, clip_on=False, **style.dot(c, 7))
+            ax.plot(
+                new, heights[c], mec=style.INK, zorder=4, clip_on=False, **subject.looks[c].dots(7)
+            )
     ax.set(xlim=(low, high), ylim=(0, ax.get_ylim()[1] * 1.12))
     counts = subject.model.schema.families[j] != "normal"
     style.name_axes(ax, subject.names[j], "Probability" if counts else "Density")
@@ -122,11 +126,10 @@ def _nodes(subject: Subject, j: int, low: float, high: float) -> np.ndarray:
 
 
 def _curve(
-    ax: Axes, x: np.ndarray, y: np.ndarray, c: int, marked: int, joins: str = "default"
+    ax: Axes, x: np.ndarray, y: np.ndarray, look: style.Look, marked: int, joins: str = "default"
 ) -> None:
     if np.isfinite(y).any():
-        look = style.dot(c) | style.line(c)
-        ax.plot(x, y, linewidth=1.4, drawstyle=joins, markevery=[marked], **look)
+        ax.plot(x, y, linewidth=1.4, drawstyle=joins, markevery=[marked], **look.dots(lined=True))
 
 
 def _bin_edges(subject: Subject, j: int) -> np.ndarray:
@@ -168,8 +171,10 @@ def _levels(subject: Subject, j: int, new: float | None, ax: Axes | None) -> Axe
         values, weights = subject.measured(j, c)
         if len(values):
             shares = np.bincount(values.astype(int), weights, len(levels)) / weights.sum()
-            ax.barh(at, shares[kept], thickness, color=style.colour(c), alpha=0.4, linewidth=0)
-        ax.plot(chances[kept, c], at, clip_on=False, **style.dot(c))
+            ax.barh(
+                at, shares[kept], thickness, color=subject.looks[c].colour, alpha=0.4, linewidth=0
+            )
+        ax.plot(chances[kept, c], at, clip_on=False, **subject.looks[c].dots())
     entries = subject.entries()
     if new is not None:
         row = kept.index(int(new))

@@ -30,14 +30,14 @@ def steps(explanation: Explanation, ax: Axes | None = None) -> Axes:
     at, left = np.arange(len(kept)), np.zeros(len(kept))
     for c in shown:
         share = chances[kept, c]
-        ax.barh(at, share, 0.72, left, color=style.colour(c), alpha=0.4, linewidth=0)
+        ax.barh(at, share, 0.72, left, color=style.Look(c).colour, alpha=0.4, linewidth=0)
         for row in np.flatnonzero(share >= 0.05).tolist():
-            ax.plot(left[row] + 0.022, row, **style.dot(c, 4.5))
+            ax.plot(left[row] + 0.022, row, **style.Look(c).dots(4.5))
             if share[row] >= 0.17:
                 said = ">0.999" if share[row] > 0.999 else f"{share[row]:.3f}"
                 ax.text(left[row] + 0.045, row, said, va="center", size=8, color=style.INK)
         left += share
-    entries = [style.class_entry(c, explanation.classes[c]) for c in shown]
+    entries = [style.Look(c).entry(explanation.classes[c]) for c in shown]
     if len(shown) < len(explanation.classes):
         entries.append((ax.barh(at, 1 - left, 0.72, left, color="0.9")[0], "the others"))
     ax.set_yticks(at, [style.text(titles[i], 30, 2) for i in kept], size=9, **style.PLAIN)

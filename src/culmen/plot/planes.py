@@ -74,14 +74,14 @@ def _contours(
     height = fitted.density(subject.model, pair, grid)[:, c].reshape(grid[0].shape)
     area = np.outer(np.gradient(nodes[1]), np.gradient(nodes[0]))
     shares, widths = ([0.5], [1.1]) if crowded else ([0.95, 0.5], [0.8, 1.5])
-    look = style.line(c)
+    look = subject.looks[c]
     for level, width in zip(fitted.enclosing(height, area, shares), widths, strict=True):
         ax.contour(
             *grid,
             height,
             [level],
-            colors=[look["color"]],
-            linestyles=[look["linestyle"]],
+            colors=[look.colour],
+            linestyles=[look.dashes],
             linewidths=[width],
             zorder=3,
         )
@@ -134,22 +134,36 @@ def regions(
         return _posterior_curves(
             ax, subject, chosen[0], grid[0], chances, fit, certainty, new, keys
         )
-    _shade(ax, grid, chances, fit, certainty)
-    return scatter(ax, subject, subject.rows[:, chosen], new, keys)
+    _shade(ax, subject, grid, chances, fit, certainty)
+    if len(subject.shown) > CROWD:
+        from scipy.ndimage import distance_transform_edt
+
+        # Each name goes deep inside its region, toward where the rows are.
+        likeliest = chances.argmax(axis=-1)
+        for c in subject.shown:
+            if (own := likeliest == c).mean() > 0.002:
+                at = (distance_transform_edt(np.pad(own, 1))[1:-1, 1:-1] * fit**0.1).argmax()
+                _tag(ax, subject, c, grid[0].flat[at], grid[1].flat[at])
+    return scatter(ax, subject, subject.rows[:, chosen], new, keys, tagged=False)
 
 
 def _shade(
-    ax: Axes, grid: Sequence[np.ndarray], chances: np.ndarray, fit: np.ndarray, certainty: float
+    ax: Axes,
+    subject: Subject,
+    grid: Sequence[np.ndarray],
+    chances: np.ndarray,
+    fit: np.ndarray,
+    certainty: float,
 ) -> None:
     top, likeliest = chances.max(axis=-1), chances.argmax(axis=-1)
-    inks = np.array([to_rgb(style.colour(c)) for c in range(chances.shape[-1])])
+    inks = np.array([to_rgb(look.colour) for look in subject.looks])
     depth = (0.06 + 0.2 * top**2) * np.where(fit < ATYPICAL, 0.3, 1.0)
     box = (*ax.get_xlim(), *ax.get_ylim())
     tint = 1 - depth[..., None] * (1 - inks[likeliest])
     ax.imshow(tint, extent=box, origin="lower", aspect="auto", interpolation="nearest", zorder=0)
     if top.min() < certainty:
         band = ax.contourf(*grid, top, [0, certainty], colors="none", hatches=["////"], zorder=1)
-        band.set(edgecolor=_UNDECIDED, linewidth=0.5, hatch_linewidth=0.4)
+        band.set(edgecolor=_UNDECIDED, linewidth=0.5, hatch_linewidth=0.4, antialiased=True)
     logs = np.log(np.maximum(chances, 1e-300))
     runner_up = np.partition(logs, -2, axis=-1)[..., -2]
     for c in np.unique(likeliest)[1:]:
@@ -182,12 +196,12 @@ def _posterior_curves(
     rug = thinned(subject.codes, MOST_POINTS)
     for order, c in enumerate(subject.shown):
         own = called & (chances.argmax(axis=1) == c)
-        ax.fill_between(x, 0, 1, where=own, color=style.colour(c), alpha=0.15, linewidth=0)
+        ax.fill_between(x, 0, 1, where=own, color=subject.looks[c].colour, alpha=0.15, linewidth=0)
         peak = [int((chances[:, c] * fit).argmax())]
-        ax.plot(x, chances[:, c], marker=style.marker(c), markevery=peak, ms=5, **style.line(c))
+        ax.plot(x, chances[:, c], markevery=peak, **subject.looks[c].dots(lined=True))
         values = subject.rows[rug[subject.codes[rug] == c], j]
         height = np.full(len(values), -0.025 - 0.09 * order / len(subject.shown))
-        ax.plot(values, height, "|", color=style.colour(c), markersize=4, alpha=0.6)
+        ax.plot(values, height, "|", color=subject.looks[c].colour, markersize=4, alpha=0.6)
     if new[0] is not None:
         keys.append((ax.axvline(new[0], color=style.INK, lw=1), f"new: {new[0]:.6g}"))
     ax.set(ylim=(-0.13 if len(rug) else -0.02, 1.03), yticks=np.linspace(0, 1, 6))
@@ -196,7 +210,7 @@ def _posterior_curves(
 
 def _columns(subject: Subject, columns: Any) -> list[int]:
     if columns is None:
-        return subject.best_columns(2)
+        return subject.best_pair()
     chosen = [subject.column(key) for key in ([columns] if np.isscalar(columns) else columns)]
     if len(set(chosen)) < len(chosen):
         raise DataError("The two columns must differ.")
@@ -210,12 +224,22 @@ def _frame(ax: Axes, subject: Subject, chosen: list[int], new: list[Any], margin
         ax.set(**{axis: subject.limits(j, value, margin)})
 
 
+def _tag(ax: Axes, subject: Subject, c: int, x: float, y: float) -> None:
+    tag = ax.text(x, y, style.text(subject.model.classes[c], 12), **style.PLAIN)
+    tag.set(
+        ha="center", va="center", size=8, weight="bold", color=subject.looks[c].colour, zorder=4
+    )
+    tag.set_bbox({"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.75})
+    tag.set(clip_on=True, in_layout=False)
+
+
 def scatter(
     ax: Axes,
     subject: Subject,
     points: np.ndarray,
     new: Sequence[Any] = (None, None),
     keys: Sequence[style.Entry] = (),
+    tagged: bool = True,
 ) -> Axes:
     """Draw the subject's rows at `points` on axes whose limits are set, and add the key."""
     whole = np.flatnonzero(np.isfinite(points).all(axis=1))
@@ -229,13 +253,10 @@ def scatter(
     entries = subject.entries()
     for c in subject.shown:
         own = points[codes == c]
-        ax.plot(*own.T, marker=style.marker(c), color=style.colour(c), **look)
-        if crowded and len(own):
-            name = style.text(subject.model.classes[c], 10)
-            across, up = np.median(own, axis=0)
-            tag = ax.text(across, up, name, ha="center", va="center", **style.PLAIN)
-            tag.set(size=8, weight="bold", color=style.colour(c), clip_on=True, zorder=4)
-            tag.set_bbox({"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.75})
+        ax.plot(*own.T, marker=subject.looks[c].marker, color=subject.looks[c].colour, **look)
+        if crowded and tagged and len(own):
+            middle = np.clip(own, *np.quantile(own, [0.1, 0.9], axis=0)).mean(axis=0)
+            _tag(ax, subject, c, *middle)
     if (codes < 0).any():
         look |= {"markeredgewidth": 0.7, "alpha": 0.8}
         (dots,) = ax.plot(*points[codes < 0].T, marker="x", color=style.GREY, **look)

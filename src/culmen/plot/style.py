@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.lines import Line2D
@@ -30,22 +30,31 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 Entry = tuple["Artist", str]
 
 
-def colour(c: int) -> str:
-    return COLOURS[c % len(COLOURS)]
+class Look(NamedTuple):
+    """How the class at some place in the sorted classes is drawn."""
 
+    place: int
 
-def marker(c: int) -> str:
-    return MARKERS[c % len(MARKERS)]
+    @property
+    def colour(self) -> str:
+        return COLOURS[self.place % len(COLOURS)]
 
+    @property
+    def marker(self) -> str:
+        return MARKERS[self.place % len(MARKERS)]
 
-def dot(c: int, size: float = 5) -> dict[str, Any]:
-    """The settings of a class's markers."""
-    return {"color": colour(c), "marker": marker(c), "markersize": size, "linestyle": "none"}
+    @property
+    def dashes(self) -> Any:
+        """Tells apart the lines of classes that share a colour."""
+        return DASHES[self.place // len(COLOURS) % len(DASHES)]
 
+    def dots(self, size: float = 5, lined: bool = False) -> dict[str, Any]:
+        """Settings for `Axes.plot`."""
+        dashes = self.dashes if lined else "none"
+        return {"color": self.colour, "marker": self.marker, "ms": size, "linestyle": dashes}
 
-def line(c: int) -> dict[str, Any]:
-    """The settings of a class's line; dashes tell apart the classes that share a colour."""
-    return {"color": colour(c), "linestyle": DASHES[c // len(COLOURS) % len(DASHES)]}
+    def entry(self, label: object, lined: bool = False) -> Entry:
+        return Line2D([], [], **self.dots(lined=lined)), text(label, 48, 2)
 
 
 def text(name: object, width: int = 48, lines: int = 1) -> str:
@@ -62,10 +71,6 @@ def _cut(whole: str, room: int) -> str:
     return whole if len(whole) <= room else f"{whole[: room - tail - 1]}…{whole[-tail:]}"
 
 
-def class_entry(c: int, label: object, lined: bool = False) -> Entry:
-    return Line2D([], [], **dot(c) | (line(c) if lined else {})), text(label)
-
-
 def canvas(ax: Axes | None, size: tuple[float, float] = (5.6, 4.2)) -> Axes:
     """The user's axes, or those of a new pyplot figure."""
     if ax is None:
@@ -78,8 +83,8 @@ def canvas(ax: Axes | None, size: tuple[float, float] = (5.6, 4.2)) -> Axes:
 
 
 def name_axes(ax: Axes, x: object, y: object) -> None:
-    ax.set_xlabel(text(x, 48, 2), **PLAIN)
-    ax.set_ylabel(text(y, 36, 2), **PLAIN)
+    ax.set_xlabel(text(x, 48, 3), **PLAIN)
+    ax.set_ylabel(text(y, 38, 3), **PLAIN)
 
 
 def footnote(ax: Axes, notes: Sequence[str]) -> None:
@@ -111,7 +116,7 @@ def legend(ax: Axes, entries: Sequence[Entry], below: bool = False) -> None:
         figure = ax.get_figure(root=True)
         assert figure is not None
         across = _columns_that_fit(labels, ax.bbox.width / figure.dpi + 0.3)
-        down = -(-len(labels) // across)
+        down = sum(1 + label.count("\n") for label in labels) / across + 0.5
         drop = 0.42 + 0.17 * ax.get_xlabel().count("\n")
         key = ax.legend(
             handles,

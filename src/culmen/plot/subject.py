@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from culmen.errors import DataError, listing
 from culmen.model import describe
+from culmen.model.grouped import Grouped, conformed
 from culmen.model.model import Model
 from culmen.model.recipe import class_places
 from culmen.plot import style
 from culmen.tables.batch import Batch, scoring_values
 from culmen.tables.labels import encode_labels
-from culmen.tables.schema import find
+from culmen.tables.schema import Label, find
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,14 +31,28 @@ MOST_POINTS = 1_500
 MOST_CELLS = 4_000_000
 
 
-def engine_model(source: Any) -> Model:
-    """The model of an estimator or of an evaluation."""
-    model = getattr(source, "model", source) if hasattr(source, "batch") else source
-    model = model.model_ if hasattr(type(model), "model_") else model
+class View(NamedTuple):
+    """A model with its own rows, as an `Evaluation` has them."""
+
+    fitted: Any
+    batch: Batch
+    palette: tuple[Label, ...]
+    """The classes that share out the colours: with a model for each group, those of all groups."""
+
+
+def _engine_model(source: Any) -> Model:
+    """The model of an estimator, or of an evaluation."""
+    model = source if isinstance(source, Model) else getattr(source, "fitted", None)
+    model = getattr(source, "model_", source) if model is None else model
+    if isinstance(model, Grouped):
+        raise DataError(
+            f"There is a model for each {model.by!r}. Plot one at a time: take it from `models_`, "
+            "or from an evaluation's `parts`."
+        )
     if not isinstance(model, Model):
         raise DataError(
-            "The first argument must be one fitted culmen model, or an evaluation of one, not "
-            f"{type(source).__name__}. With a model for each group, plot one group's at a time."
+            "The first argument must be a fitted culmen model, or an evaluation. "
+            f"This {type(source).__name__} is neither."
         )
     return model
 
@@ -88,7 +103,9 @@ class Subject:
     """`rows`, `codes` and `weights` are the sample; a code is a class of the model, or -1."""
 
     def __init__(self, source: Any, X: Any, y: Any, classes: Sequence[Any] | None) -> None:
-        self.model = model = engine_model(source)
+        self.model = model = _engine_model(source)
+        palette = {label: c for c, label in enumerate(getattr(source, "palette", model.classes))}
+        self.looks = [style.Look(palette[label]) for label in model.classes]
         self.names, self.notes = model.schema.names, []
         if classes is None:
             self.shown = largest(model.counts)
@@ -120,10 +137,8 @@ class Subject:
         weights = batch.weights if len(batch.weights) else np.ones(len(codes))
         wanted = np.flatnonzero(np.isin(codes, [-1, *self.shown]) & (weights > 0))
         kept = wanted[thinned(codes[wanted], self.most)]
-        values = batch.values
-        if batch.schema.names != self.names:
-            values = values.select(np.array([batch.schema.names.index(n) for n in self.names]))
-        self.rows, self.codes, self.weights = values.dense(kept), codes[kept], weights[kept]
+        self.rows = conformed(batch.values.take(kept), batch.schema, self.model.schema).dense()
+        self.codes, self.weights = codes[kept], weights[kept]
         self.total = len(wanted)
 
     @cached_property
@@ -187,33 +202,43 @@ class Subject:
         known = self.codes >= 0
         return (self.rows[known], self.codes[known]) if known.any() else self.drawn
 
-    def best_columns(self, count: int) -> list[int]:
-        """Up to `count` (1 or 2) numeric columns that part the classes best, by Wilks' lambda."""
+    @cached_property
+    def _spread(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The numeric columns, best first, and their values less the overall and class means."""
         rows, codes = self._evidence
         used = [j for j in self.model.used.tolist() if self.is_numeric(j)]
         numeric = np.array([j for j in used if np.isfinite(rows[:, j]).any()], np.int64)
-        if len(numeric) <= count:
-            return list(numeric.tolist())
-        values = rows[:, numeric]
-        values[~np.isfinite(values)] = np.nan
+        values = np.where(np.isfinite(rows[:, numeric]), rows[:, numeric], np.nan)
+        if not len(numeric):
+            return numeric, values, values
         values = np.clip(values, *np.nanquantile(values, [0.01, 0.99], axis=0))
         values = np.nan_to_num(values - np.nanmean(values, axis=0))
         values /= np.maximum(abs(values).max(axis=0), 1e-300)
         within = values.copy()
         for c in np.unique(codes):
             within[codes == c] -= values[codes == c].mean(axis=0)
-        alone = ((within**2).sum(axis=0) + 1e-9) / ((values**2).sum(axis=0) + 1e-9)
+        left = ((within**2).sum(axis=0) + 1e-9) / ((values**2).sum(axis=0) + 1e-9)
+        order = np.argsort(left, kind="stable")
+        return numeric[order], values[:, order], within[:, order]
 
-        def wilks(chosen: tuple[int, ...]) -> float:
-            parts = within[:, chosen], values[:, chosen]
-            inner, total = (np.linalg.det(p.T @ p + 1e-6 * np.eye(count)) for p in parts)
+    def ranked_columns(self) -> list[int]:
+        """The numeric columns, by how well each parts the classes on its own."""
+        return list(self._spread[0].tolist())
+
+    def best_pair(self) -> list[int]:
+        """The two numeric columns with the least Wilks' lambda; fewer if there are no more."""
+        numeric, values, within = self._spread
+
+        def wilks(pair: tuple[int, int]) -> float:
+            parts = within[:, pair], values[:, pair]
+            inner, total = (np.linalg.det(p.T @ p + 1e-6 * np.eye(2)) for p in parts)
             return float(inner / total)
 
-        best = min(combinations(np.argsort(alone, kind="stable")[:12].tolist(), count), key=wilks)
-        return sorted(numeric[list(best)].tolist())
+        best = min(combinations(range(min(len(numeric), 12)), 2), key=wilks, default=None)
+        return sorted((numeric if best is None else numeric[list(best)]).tolist())
 
-    def best_category(self) -> int:
-        """The categorical column whose level most often gives the class away."""
+    def ranked_categories(self) -> list[int]:
+        """The categorical columns, by how often the level gives the class away."""
         rows, codes = self._evidence
 
         def telling(j: int) -> float:
@@ -225,10 +250,10 @@ class Subject:
             return float((table.max(axis=1) - 1).sum())
 
         columns = [j for j in self.model.used.tolist() if not self.is_numeric(j)]
-        return int(max(columns, key=telling, default=0))
+        return sorted(columns, key=telling, reverse=True)
 
     def entries(self, lined: bool = False) -> list[style.Entry]:
-        return [style.class_entry(c, self.model.classes[c], lined) for c in self.shown]
+        return [self.looks[c].entry(self.model.classes[c], lined) for c in self.shown]
 
     def finish(
         self, ax: Axes, entries: Sequence[style.Entry], off: int = 0, below: bool = False

@@ -1,0 +1,85 @@
+"""Held-out results: which classes are confused, and whether the probabilities can be believed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+
+from culmen.blocks.base import ratio
+from culmen.errors import DataError
+from culmen.evaluation.result import Evaluation
+from culmen.evaluation.text import short_names
+from culmen.plot import style
+from culmen.plot.subject import largest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from culmen.evaluation.scores import Scores
+
+_SHADES = LinearSegmentedColormap.from_list("culmen", ["white", "#2f3e4e"])
+
+
+def _scores(evaluation: Evaluation) -> Scores:
+    if not isinstance(evaluation, Evaluation):
+        raise DataError("This picture is of held-out results: pass culmen.evaluate(model, X, y).")
+    return evaluation.scores
+
+
+def confusion(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """Held-out calls by true class. A cell's shade is its share of the true class."""
+    scores = _scores(evaluation)
+    shown = largest(scores.counts)
+    cells = scores.matrix[np.ix_(shown, shown)]
+    shares = ratio(cells, scores.counts[shown, None])
+    side = 4.4 if len(shown) <= 10 else 7.0
+    ax = style.canvas(ax, (side + 0.4, side))
+    # The root lifts the few mistakes out of the white.
+    ax.pcolormesh(np.sqrt(shares), cmap=_SHADES, vmin=0, vmax=1, edgecolor="0.9", linewidth=0.4)
+    texts = [[_cell(count) for count in row] for row in cells.tolist()]
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    room = 0.9 * 72 * min(ax.bbox.size) / figure.dpi / len(shown)
+    size = min(11, 1.4 * room / max(2, *(len(text) for row in texts for text in row)))
+    for row, column in np.argwhere(cells).tolist():
+        ink = "white" if shares[row, column] > 0.35 else style.INK
+        label = ax.text(column + 0.5, row + 0.5, texts[row][column], size=size, color=ink)
+        label.set(ha="center", va="center_baseline", in_layout=False)
+    short = short_names(scores.classes)
+    lines = 2 if len(shown) <= 8 else 1
+    names = [style.text(short[scores.classes[c]], 20, lines) for c in shown]
+    size, at = min(10, 0.8 * room), np.arange(len(shown)) + 0.5
+    slanted = 0.55 * size * max(len(line) for name in names for line in [*name.split("\n")]) > room
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    ax.set_xticks(at, names, size=size, **style.PLAIN | slant)
+    ax.set_yticks(at, names, size=size, **style.PLAIN)
+    ax.set(aspect="equal", ylim=(len(shown), 0), xlabel="Called", ylabel="True class")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    if len(shown) < len(scores.classes):
+        style.footnote(ax, [f"the largest {len(shown)} of {len(scores.classes):,} classes"])
+    return ax
+
+
+def _cell(count: float) -> str:
+    return f"{count:.0f}" if count >= 100 else f"{count:.3g}"
+
+
+def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """How often the likeliest class was right, against the probability that it was given.
+
+    Rows are grouped by tenths; each group has its 95% interval and its number of rows.
+    """
+    table = _scores(evaluation).calibration
+    said, right = table["probability"].to_numpy(), table["accuracy"].to_numpy()
+    ax = style.canvas(ax, (4.8, 4.2))
+    ax.axline((0, 0), (1, 1), color=style.GREY, linewidth=0.8, linestyle="--")
+    ax.vlines(said, table["low"].to_numpy(), table["high"].to_numpy(), style.INK, linewidth=1)
+    ax.plot(said, right, "o", color=style.INK, markersize=5, clip_on=False)
+    for x, low, count in zip(said, table["low"], table["rows"], strict=True):
+        ax.text(x, low - 0.015, _cell(count), ha="center", va="top", size=7.5, color=style.GREY)
+    ax.set(xlim=(min(table["from"][0], 0.5) - 0.03, 1.03), ylim=(-0.06, 1.03))
+    style.name_axes(ax, "Probability given to the likeliest class", "Share that were right")
+    return ax

@@ -1,0 +1,62 @@
+"""A study as one web page that needs no other file and no network."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from culmen import __version__
+from culmen.atomic import replacing
+from culmen.report import data, methods, performance, pictures, records
+from culmen.report.calculator import calculator
+from culmen.report.page import Section, render
+
+if TYPE_CHECKING:
+    from culmen.evaluation.result import Evaluation
+
+__all__ = ["write_report"]
+
+
+def write_report(
+    result: Evaluation,
+    path: str | os.PathLike[str],
+    *,
+    command: str | None = None,
+    file_name: str | None = None,
+    data_hash: str | None = None,
+    rows_left_out: Mapping[str, int] | None = None,
+    columns_left_out: Mapping[str, str] | None = None,
+    notes: Sequence[str] = (),
+    identifiers: Mapping[str, Any] | None = None,
+) -> None:
+    """Write the report. The keywords say what only the reader of a file knows.
+
+    command : the command line, as it could be typed again
+    file_name, data_hash : the table's name, and the SHA-256 of its bytes in hexadecimal
+    rows_left_out : how many rows never reached `result.batch`, by reason; rows that are in it
+        with no label or no weight are counted here
+    columns_left_out : the reason for each column that is not in the batch
+    notes : shown before `result.notes`; a repeated one is shown once
+    identifiers : columns that name rows, each with a value for every row of the batch
+    """
+    places = records.Places(result, identifiers or {})
+    used = data.used(result, rows_left_out or {}, columns_left_out or {}, notes)
+    sections = [
+        Section("groups", "The groups compared", performance.groups(result)),
+        Section("data", "The data", used),
+        Section("calculator", "Calculator", calculator(result.fitted)),
+        Section("picture", "The classes", pictures.main(result)),
+        Section("performance", "Held-out performance", performance.held_out(result)),
+        Section("measurements", "Measurements and separation", data.measurements(result)),
+        Section("records", "Records to check", records.to_check(result, places)),
+        Section("calls", "Calls for unlabelled rows", records.calls(result, places)),
+        Section("methods", "Methods", methods.methods(result, command, file_name, data_hash)),
+    ]
+    title = f"Classifying {result.target}" if result.target else "Classification report"
+    title += f" within each {result.by}" if result.by else ""
+    about = " · ".join(filter(None, [file_name, f"culmen {__version__}"]))
+    page = render(title, about, performance.verdict(result), sections)
+    with replacing(path) as draft:
+        # A file name that the system could not decode holds characters that UTF-8 cannot.
+        draft.write_text(page, "utf-8", errors="replace")

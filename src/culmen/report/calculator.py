@@ -1,0 +1,69 @@
+"""What the calculator's form needs to know of each model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from culmen.evaluation.text import number
+from culmen.export import TooLarge
+from culmen.export.javascript import to_javascript
+from culmen.model.grouped import Grouped
+from culmen.model.model import Model
+from culmen.plot import style
+from culmen.report.page import Calculator, Part, Text
+
+MOST_FIELDS = 200
+MOST_BYTES = 8_000_000
+"""Of all the groups' scoring functions together."""
+
+
+def calculator(fitted: Model | Grouped) -> list[Part]:
+    """The calculator, or the reason why there is none."""
+    by, groups, models = (
+        (fitted.by, fitted.groups, fitted.models)
+        if isinstance(fitted, Grouped)
+        else (None, (), (fitted,))
+    )
+    try:
+        scorers = _scorers(models)
+    except TooLarge as error:
+        return [Text(f"This page has no calculator. {error}")]
+    slots = {label: c for c, label in enumerate(fitted.classes)}
+    return [
+        Text("Type what was measured and leave the rest blank. Nothing leaves this page."),
+        Calculator([_form(model, slots) for model in models], scorers, by, groups),
+    ]
+
+
+def _scorers(models: tuple[Model, ...]) -> list[str]:
+    remedy = "Score new rows with culmen predict, or from Python."
+    scorers, size = [], 0
+    for model in models:
+        if len(model.used) > MOST_FIELDS:
+            raise TooLarge(f"The model has {len(model.used):,} columns: too many to type. {remedy}")
+        scorers.append(to_javascript(model))
+        if (size := size + len(scorers[-1])) > MOST_BYTES:
+            raise TooLarge(f"It would take more than {MOST_BYTES / 1e6:g} MB. {remedy}")
+    return scorers
+
+
+def _form(model: Model, slots: dict[Any, int]) -> dict[str, Any]:
+    return {
+        "classes": [str(label) for label in model.classes],
+        "colours": [style.Look(slots[label]).colour for label in model.classes],
+        "priors": model.priors.tolist(),
+        "width": len(model.schema.names),
+        "fields": [_field(model, j) for j in model.used.tolist()],
+    }
+
+
+def _field(model: Model, column: int) -> dict[str, Any]:
+    name = model.schema.names[column]
+    field: dict[str, Any] = {"name": name, "column": column}
+    if name in model.schema.levels:
+        return field | {"levels": model.schema.levels[name]}
+    if name not in model.ranges:
+        return field | {"hint": "", "signed": model.schema.families[column] == "normal"}
+    low, high = model.ranges[name]
+    hint = f"{number(low)} to {number(high)}"
+    return field | {"range": [low, high], "hint": hint, "signed": bool(low - (high - low) / 4 < 0)}

@@ -1,0 +1,228 @@
+"""The table itself: what was used and left out, and what its columns show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from culmen.blocks.base import ratio
+from culmen.blocks.categorical import LevelCounts
+from culmen.blocks.independent import ColumnMoments
+from culmen.evaluation.text import number, short_names
+from culmen.model.grouped import Grouped
+from culmen.report import pictures, words
+from culmen.report.page import MOST_ROWS, Bullets, Facts, Heading, Mark, Part, Table, Text
+from culmen.report.words import amount, percent, series
+
+if TYPE_CHECKING:
+    from culmen.evaluation.result import Evaluation
+    from culmen.evaluation.separation import Separation
+    from culmen.tables.batch import Batch
+
+_SIDE_BY_SIDE = 5
+"""The most classes that get a column each."""
+_MOST_PAIRS = 15
+_MOST_GROUPS = 12
+
+
+def used_columns(result: Evaluation) -> list[str]:
+    """The columns that any model reads, in the table's order."""
+    fitted = result.fitted
+    models = fitted.models if isinstance(fitted, Grouped) else [fitted]
+    read = {model.schema.names[j] for model in models for j in model.used.tolist()}
+    return [name for name in result.batch.schema.names if name in read]
+
+
+def used(
+    result: Evaluation,
+    rows_out: Mapping[str, int],
+    reasons: Mapping[str, str],
+    notes: Sequence[str],
+) -> list[Part]:
+    batch, columns, count = result.batch, used_columns(result), len(result.scores.codes)
+    unlabelled, weighed = int((batch.codes < 0).sum()), int((batch.row_weights > 0).sum())
+    rows_out = {
+        **rows_out,
+        "no label": unlabelled,
+        "a weight of 0": batch.values.count - unlabelled - weighed,
+        "no model for their group": weighed - count,
+    }
+    rows = f"{count:,}"
+    if result.sample_of is not None:
+        rows = f"{amount(result.sample_of)}; the rest of this page is from a sample of {rows}"
+    elif len(batch.weights):
+        rows += f", with a total weight of {amount(result.scores.total)}"
+    left = "; ".join(f"{size:,} ({why})" for why, size in rows_out.items() if size)
+    facts = [("Rows used", rows), ("Rows left out", left or "none")]
+    facts.append(("Columns used", series(columns, 40) or "none"))
+    kept = {*columns, result.by}
+    selected = any(part.selection for part in words.parts(result).values())
+    idle = "not selected" if selected else "not used by the model"
+    by_reason: dict[str, list[str]] = {}
+    unused = {name: idle for name in batch.schema.names if name not in kept}
+    for name, why in (unused | dict(reasons)).items():
+        by_reason.setdefault(why, []).append(name)
+    found: list[Part] = [Facts(facts), _classes(result)]
+    if by_reason:
+        table = [[series(names, 20), why] for why, names in list(by_reason.items())[:MOST_ROWS]]
+        found.append(Table(["Columns left out", "Why"], "ll", table, len(by_reason)))
+    if said := list(dict.fromkeys([*notes, *result.notes])):
+        more = [f"And {len(said) - MOST_ROWS:,} more."] * (len(said) > MOST_ROWS)
+        found += [Heading("Notes"), Bullets([*said[:MOST_ROWS], *more])]
+    return found
+
+
+def _classes(result: Evaluation) -> Table:
+    marks, fitted = words.marks(result, short=False), result.fitted
+    pairs = [("", fitted)]
+    if isinstance(fitted, Grouped):
+        pairs = list(zip(fitted.groups, fitted.models, strict=True))
+    rows: list[list[str | Mark]] = []
+    for group, model in pairs:
+        assert not isinstance(model, Grouped)
+        for c, label in enumerate(model.classes):
+            cells: list[str | Mark] = [marks[label], amount(model.counts[c])]
+            rows.append([*["" if c else group] * bool(result.by), *cells, f"{model.priors[c]:.3g}"])
+    size = "Weight" if len(result.batch.weights) and result.sample_of is None else "Rows"
+    head = [*filter(None, [result.by]), result.target or "Class", size, "Prior"]
+    return Table(head, "l" * (len(head) - 2) + "rr", rows[:MOST_ROWS], len(rows))
+
+
+def separation_of(result: Evaluation) -> Separation | None:
+    """The separation, unless its many pairs of wide classes would hold up the page."""
+    pairs = sum(len(part.classes) ** 2 // 2 for part in words.parts(result).values())
+    width = len(result.batch.schema.names)
+    return result.separation if pairs * width**2 < 5_000_000 else None
+
+
+def distances(result: Evaluation, separation: Separation) -> Table:
+    """For groups, the farthest first; otherwise the closest pairs, which are the ones confused."""
+    marks, groups = words.marks(result), short_names(list(result.parts))
+    found, ranked = separation.distances, bool(separation.rankings)
+    if not result.by:
+        found = sorted(found, key=lambda own: np.nan_to_num(own.distance, nan=np.inf))
+    named = not result.by or len(result.classes) > 2
+    rows: list[list[str | Mark]] = [
+        [
+            *([groups[own.group]] if result.by else []),
+            *[marks[own.first], marks[own.second]] * named,
+            number(own.distance, ".2f"),
+            f"{own.low:.2f} to {own.high:.2f}" if own.low == own.low else "too few rows",
+            *[number(own.ranks_first, ".0%")] * ranked,
+        ]
+        for own in found[: MOST_ROWS if result.by else _MOST_PAIRS]
+    ]
+    names = [*filter(None, [result.by]), *["Between", "and"] * named]
+    numbers = ["Distance", "95% interval", *["Ranks first"] * ranked]
+    return Table([*names, *numbers], "l" * len(names) + "r" * len(numbers), rows, len(found))
+
+
+def measurements(result: Evaluation) -> list[Part]:
+    separation, marks = separation_of(result), words.marks(result)
+    groups = list(zip(result.parts or [None], words.parts(result).items(), strict=True))
+    found: list[Part] = []
+    for key, (name, part) in groups[:_MOST_GROUPS]:
+        effects = {}
+        if separation and len(part.classes) == 2:
+            effects = {
+                own.measurement: [
+                    number(own.percent / 100, "+.1%"),
+                    number(own.effect_size, "+.2f"),
+                ]
+                for own in separation.differences
+                if own.group == key
+            }
+        names = [marks[label].name for label in part.classes]
+        batch, schema = part.batch, part.batch.schema
+        numeric = [j for j, own in enumerate(schema.families) if own != "categorical"]
+        found += [Heading(name)] * bool(name) + _chosen(part)
+        if numeric:
+            found.append(_means(batch.select(numeric[:MOST_ROWS]), names, effects, len(numeric)))
+        if levels := schema.groups.get("categorical"):
+            found.append(_levels(batch.select(levels[:MOST_ROWS]), names, len(levels)))
+    if len(groups) > _MOST_GROUPS:
+        found.append(Text(f"The first {_MOST_GROUPS} of {len(groups):,} groups.", "soft"))
+    found.append(Text(_key(result, separation is not None), "soft"))
+    if result.parts:
+        return found
+    if separation:
+        about = (
+            "Mahalanobis distance over all the measurements together, in standard deviations and "
+            "corrected for bias. At 2, two normal classes are confused 16% of the time; "
+            "at 4, 2%."
+        )
+        found += [Heading("How far apart the classes are"), distances(result, separation)]
+        found.append(Text(about, "soft"))
+    return [*found, *pictures.columns(result)]
+
+
+def _key(result: Evaluation, separated: bool) -> str:
+    families = {own for part in words.parts(result).values() for own in part.batch.schema.families}
+    said = []
+    if families - {"categorical"}:
+        said.append("Measurements are given as mean ± standard deviation.")
+        if separated and len(result.classes) == 2:
+            said.append(
+                "The difference is the second class's mean against the first's, and the effect "
+                "size is that difference in pooled standard deviations (Cohen's d)."
+            )
+    if "categorical" in families:
+        said.append("For a category, the commonest level is given with its share.")
+    return " ".join(said)
+
+
+def _chosen(part: Evaluation) -> list[Part]:
+    if (selection := part.selection) is None:
+        return []
+    said = f"Selected: {series(selection.features)}. Of random half-samples of the rows, "
+    said += f"{selection.stability:.0%} select the same"
+    said += f" and {rival[1]:.0%} select {series(rival[0])}." if (rival := selection.rival) else "."
+    return [Text(said + " The choice is not stable." * (selection.stability < 0.5))]
+
+
+def _means(batch: Batch, names: list[str], effects: dict[str, list[str]], total: int) -> Table:
+    moments = ColumnMoments.of(batch)
+    seen, everyone = moments.observed, batch.class_weights().sum()
+    means = np.where(seen > 0, moments.mean, np.nan)
+    spreads = np.where(seen > 1, np.sqrt(ratio(moments.squares, seen - 1)), np.nan)
+    gaps = 1 - seen.sum(axis=0) / everyone
+    gappy, each = bool((gaps > 1e-9).any()), len(names) <= _SIDE_BY_SIDE
+    rows = []
+    for j, column in enumerate(batch.schema.names):
+        cells = _plus_minus(means[:, j], spreads[:, j])
+        if not each:
+            ends = [
+                np.where(seen[:, j] > 0, sign * means[:, j], np.inf).argmin() for sign in (1, -1)
+            ]
+            cells = [text for c in ends for text in (names[c], cells[c])]
+        missing = [percent(gaps[j]) if gaps[j] > 1e-9 else ""] * gappy
+        rows.append([column, *cells, *effects.get(column, ["", ""] * bool(effects)), *missing])
+    head, sides = (names, "r" * len(names)) if each else (["Lowest", "", "Highest", ""], "lrlr")
+    extra = [*["Difference", "Effect size"] * bool(effects), *["Missing"] * gappy]
+    return Table(["Measurement", *head, *extra], "l" + sides + "r" * len(extra), rows, total)
+
+
+def _plus_minus(means: np.ndarray, spreads: np.ndarray) -> list[str]:
+    """One column's cells, to the decimal place that gives a typical spread two digits."""
+    positive = spreads[spreads > 0]
+    places = 1 - int(np.floor(np.log10(np.median(positive)))) if len(positive) else 99
+    form = f".{max(places, 0)}f" if -9 < places < 8 else ".4g"
+    return [
+        number(mean, form) + (f" ± {spread:{form}}" if spread == spread else "")
+        for mean, spread in zip(means, spreads, strict=True)
+    ]
+
+
+def _levels(batch: Batch, names: list[str], total: int) -> Table:
+    each, rows = len(names) <= _SIDE_BY_SIDE, []
+    for column, tally in zip(batch.schema.names, LevelCounts.of(batch).counts, strict=True):
+        levels = batch.schema.levels[column]
+        cells = [
+            f"{levels[own.argmax()]} ({own.max() / own.sum():.0%})" if own.any() else "-"
+            for own in (tally if each else [tally.sum(axis=0)])
+        ]
+        rows.append([column, f"{len(levels):,}", *cells])
+    head = names if each else ["All classes"]
+    return Table(["Category", "Levels", *head], "lr" + "l" * len(head), rows, total)

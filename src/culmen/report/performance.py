@@ -1,0 +1,112 @@
+"""How well the model does: the verdict, the groups side by side, and the held-out results."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from culmen.evaluation.text import number, short_names
+from culmen.report import data, pictures, words
+from culmen.report.page import MOST_ROWS, Facts, Heading, Mark, Part, Table, Text
+from culmen.report.words import amount, percent
+
+if TYPE_CHECKING:
+    from culmen.evaluation.result import Evaluation
+
+SURE = 0.95
+
+
+def interval(result: Evaluation) -> str:
+    return " to ".join(map(percent, result.accuracy_interval))
+
+
+def _right(result: Evaluation) -> str:
+    total = result.scores.total
+    return f"{amount(round(result.accuracy * total, 6))} of {amount(total)}"
+
+
+def verdict(result: Evaluation) -> str:
+    """Two sentences."""
+    subject, guess = "the model", "the commonest class"
+    if result.by:
+        subject, guess = f"a model for each {result.by}", "each group's commonest class"
+    accuracy = (
+        f"On rows that it had not seen, {subject} was right {percent(result.accuracy)} of the time "
+        f"(95% interval {interval(result)}), against {percent(result.baseline)} for always naming "
+        f"{guess}."
+    )
+    if result.accuracy_interval[0] <= result.baseline:
+        return f"{accuracy} These data do not show that it does better than that guess."
+    if result.parts and (separation := data.separation_of(result)):
+        ranked = separation.verdicts(short_names(result.classes) | short_names(list(result.parts)))
+        if len(ranked) == 1:
+            return f"{ranked[0]} {accuracy}"
+    sure = next(step for step in result.scores.coverage.to_dicts() if step["certainty"] == SURE)
+    if not sure["called"]:
+        return f"{accuracy} It was never {SURE:.0%} sure of a row."
+    return (
+        f"{accuracy} It was at least {SURE:.0%} sure of {percent(sure['share'])} of the rows, and "
+        f"right about {percent(sure['accuracy'])} of those."
+    )
+
+
+def groups(result: Evaluation) -> list[Part]:
+    if not result.parts:
+        return []
+    found: list[Part] = []
+    if separation := data.separation_of(result):
+        short = short_names(result.classes) | short_names(list(result.parts))
+        found += [Text(words) for words in separation.verdicts(short)[:6]]
+        found += [*pictures.distances(separation), data.distances(result, separation)]
+        found.append(Heading("How well each group's model does on held-out rows"))
+    rows = [
+        [name, percent(own.accuracy), interval(own), _right(own), percent(own.baseline), loss]
+        for name, own in list(words.parts(result).items())[:MOST_ROWS]
+        for loss in [f"{own.log_loss:.3f}"]
+    ]
+    head = [str(result.by), "Accuracy", "95% interval", "Right", "Baseline", "Log loss"]
+    return [*found, Table(head, "lrrrrr", rows, len(result.parts))]
+
+
+def held_out(result: Evaluation) -> list[Part]:
+    scores, marks = result.scores, words.marks(result)
+    opening = f"Each row was called by a model that was fitted without it: {result.method}."
+    if result.parts:
+        opening += " The groups are pooled here."
+    facts = [
+        (
+            "Accuracy",
+            f"{percent(result.accuracy)}: {_right(result)}; 95% interval {interval(result)}",
+        ),
+        ("Baseline", f"{percent(result.baseline)}, from always naming the commonest class"),
+        ("Log loss", f"{result.log_loss:.3f} (0 is perfect)"),
+        ("Brier score", f"{result.brier:.3f} (0 is perfect)"),
+        ("AUC", f"{result.auc:.3f} (1 is perfect, and 0.5 is chance)"),
+    ]
+    classes: list[list[str | Mark]] = [
+        [
+            marks[row["class"]],
+            *map(amount, (row["rows"], row["right"])),
+            *map(percent, (row["recall"], row["precision"])),
+            number(row["auc"], ".3f"),
+        ]
+        for row in scores.per_class.head(MOST_ROWS).to_dicts()
+    ]
+    steps = [
+        [f"{s['certainty']:.0%}", amount(s["called"]), percent(s["share"]), percent(s["accuracy"])]
+        for s in scores.coverage.to_dicts()
+    ]
+    head = ["Class", "Rows", "Right", "Recall", "Precision", "AUC"]
+    return [
+        Text(opening),
+        Facts(facts),
+        pictures.performance(result),
+        Heading("Class by class"),
+        Table(head, "lrrrrr", classes, len(result.classes)),
+        Text(
+            "Recall is the share of a class that was found; precision is the share of its calls "
+            "that were right.",
+            "soft",
+        ),
+        Heading("If only the surer rows are called"),
+        Table(["Certainty at least", "Rows called", "Share", "Right"], "rrrr", steps),
+    ]

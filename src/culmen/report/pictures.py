@@ -1,0 +1,137 @@
+"""The page's pictures, as SVG images inside it."""
+
+from __future__ import annotations
+
+import base64
+import io
+import threading
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from culmen import plot
+from culmen.evaluation.text import short_names
+from culmen.plot import style
+from culmen.plot.subject import Subject, View
+from culmen.report import words
+from culmen.report.page import Part, Picture, Pictures, Text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from culmen.evaluation.result import Evaluation
+    from culmen.evaluation.separation import Separation
+
+MOST_GROUPS = 6
+MOST_COLUMNS = 4
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "culmen", "axes.formatter.limits": (-4, 6)}
+_DRAWING = threading.Lock()
+
+
+def picture(
+    draw: Callable[..., Any], caption: str, size: tuple[float, float] = (4.6, 3.6)
+) -> Picture:
+    """Call `draw(ax=...)` in Matplotlib's default style, whatever the user's is."""
+    svg = io.BytesIO()
+    with _DRAWING, matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        # The browser sets the text, and has fonts for scripts that Matplotlib's lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(size)
+        draw(ax=figure.add_axes((0.13, 0.13, 0.85, 0.82)))
+        blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        figure.savefig(svg, format="svg", bbox_inches="tight", pad_inches=0.06, metadata=blank)
+    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return Picture(source, caption, round(100 * size[0]), size[0] > 5)
+
+
+def _view(part: Evaluation, whole: Evaluation) -> View:
+    return View(part.fitted, part.batch, whole.fitted.classes)
+
+
+def main(result: Evaluation) -> list[Part]:
+    """The columns that part the classes best: two pictures, or one for each group."""
+    groups = list(words.parts(result).items())
+    found = []
+    for name, part in groups[:MOST_GROUPS]:
+        own = _main_pictures(_view(part, result), bool(name))[-1 if name else 0 :]
+        found += [picture(draw, f"{name}. {caption}" if name else caption) for draw, caption in own]
+    rest = Text(f"The first {MOST_GROUPS} of {len(groups):,} groups.", "soft")
+    return [Pictures(found), *[rest] * (len(groups) > MOST_GROUPS)]
+
+
+def _main_pictures(view: View, grouped: bool) -> list[tuple[Callable[..., Any], str]]:
+    subject = Subject(view, None, None, None)
+    best = subject.best_pair()
+    if not best:
+        caption = "Bars show each level's share of a class, and markers the model's chances."
+        columns = subject.ranked_categories()[: 1 if grouped else 2] or [0]
+        return [(partial(plot.densities, view, column=j), caption) for j in columns]
+    alone = "" if len(best) == len(subject.model.used) else " with nothing else measured"
+    calls = partial(plot.regions, view, columns=best), f"What the model calls a row{alone}."
+    if len(best) == 1:
+        caption = "Each class's values, and its fitted distribution."
+        return [(partial(plot.densities, view, column=best[0]), caption), calls]
+    caption = "The rows, and the model's contours for each class."
+    if len(subject.model.used) > 2:
+        caption = "The two columns that part the classes best, with the model's contours."
+    return [(partial(plot.joint, view, columns=best), caption), calls]
+
+
+def performance(result: Evaluation) -> Pictures:
+    side = 4.2 if len(result.classes) <= 10 else 7.0
+    mistakes = "Held-out calls for each true class; darker cells hold more of their class."
+    honesty = (
+        "How often the likeliest class was right, with 95% intervals and numbers of rows. Below "
+        "the diagonal the model was surer than it should be."
+    )
+    return Pictures(
+        [
+            picture(partial(plot.confusion, result), mistakes, (side, side * 0.85)),
+            picture(partial(plot.calibration, result), honesty),
+        ]
+    )
+
+
+def columns(result: Evaluation) -> list[Part]:
+    """The columns that say most on their own, unless the main picture was of the only one."""
+    view = _view(result, result)
+    subject = Subject(view, None, None, None)
+    chosen = subject.ranked_columns()[:MOST_COLUMNS]
+    if len(chosen) < 2 or len(subject.shown) > 8:
+        return []
+    found = [
+        picture(
+            partial(plot.densities, view, column=j),
+            f"{subject.names[j]}: each class's values and fitted distribution.",
+            (4.6, 2.9),
+        )
+        for j in chosen
+    ]
+    return [Pictures(found)]
+
+
+def distances(separation: Separation) -> list[Part]:
+    """The groups' distances between classes, with their intervals."""
+    shown = [own for own in separation.distances if own.distance == own.distance][:20]
+    if not shown:
+        return []
+    short = short_names(list({own.group for own in shown}))
+    pairs = {(own.first, own.second) for own in shown}
+    names = [
+        f"{short[own.group]}: {own.first}, {own.second}" if len(pairs) > 1 else short[own.group]
+        for own in shown
+    ]
+
+    def draw(ax: Axes) -> None:
+        at = range(len(shown))
+        style.canvas(ax).hlines(at, [o.low for o in shown], [o.high for o in shown], style.INK)
+        ax.plot([own.distance for own in shown], at, "o", color=style.INK)
+        ax.set_yticks(at, [style.text(name, 24, 2) for name in names], **style.PLAIN)
+        ax.set(xlim=(0, None), ylim=(len(shown) - 0.4, -0.6), xlabel="Distance between the classes")
+
+    caption = "Mahalanobis distance, corrected for bias, with its 95% interval."
+    return [Pictures([picture(draw, caption, (4.2, 0.5 + 0.4 * len(shown)))])]

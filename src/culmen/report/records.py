@@ -1,0 +1,123 @@
+"""Single rows: those to check, and the calls for those with no label."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from culmen.evaluation.text import number, short_names
+from culmen.model.grouped import conformed, decide
+from culmen.report import words
+from culmen.report.page import MOST_ROWS, Heading, Mark, Part, Table, Text
+from culmen.report.words import chance, counted
+from culmen.tables.cells import is_gap
+
+if TYPE_CHECKING:
+    from culmen.evaluation.result import Evaluation
+
+MOST_MISTAKES = 10
+MOST_CALLS = 200
+_STATUSES = {"called": "", "atypical": "atypical: fits no class", "no_data": "nothing to go on"}
+
+
+class Places:
+    """The leading cells by which a reader finds a row in their own table."""
+
+    def __init__(self, result: Evaluation, identifiers: Mapping[str, Any]) -> None:
+        self._result, self._identifiers = result, identifiers
+        self._groups = short_names(list(result.parts))
+        place = "Row (from 0)" if result.lines is None else "Line"
+        self.head = [place, *identifiers, *filter(None, [result.by])]
+        self.aligned = "r" + "l" * (len(self.head) - 1)
+
+    def cells(self, row: int) -> list[str | Mark]:
+        result, row = self._result, int(row)
+        cells = [row if result.lines is None else result.lines[row]]
+        cells += [column[row] for column in self._identifiers.values()]
+        if result.by:
+            schema = result.batch.schema
+            code = result.batch.values.dense(np.array([row]))[0, schema.names.index(result.by)]
+            group = schema.levels[result.by][int(code)] if code == code else None
+            cells.append(self._groups.get(group, group))
+        return ["" if is_gap(cell) else str(cell) for cell in cells]
+
+
+def to_check(result: Evaluation, places: Places) -> list[Part]:
+    return [*_suspects(result, places), *_mistakes(result, places)]
+
+
+def _suspects(result: Evaluation, places: Places) -> list[Part]:
+    flagged, marks = result.flagged, words.marks(result)
+    if not flagged:
+        return [Text("No row was flagged as lying too far from its own class.")]
+    said = f"{counted(len(flagged), 'row')} {'lies' if len(flagged) == 1 else 'lie'} too far from "
+    said += "the rest of the class to be chance, allowing for the number of rows tested. "
+    if len(flagged) > max(10, 0.02 * len(result.scores.codes)):
+        said += (
+            "With so many, it is likelier that the classes are not normal than that all are wrong."
+        )
+    else:
+        said += "Nothing was removed: compare with the original records."
+    rows = [
+        [
+            *places.cells(own.row),
+            marks[own.label],
+            own.column,
+            number(own.value, ".6g"),
+            number(own.expected, ".4g"),
+            "" if own.fits is None else marks[own.fits],
+        ]
+        for _, own in flagged[:MOST_ROWS]
+    ]
+    head = [*places.head, "Class", "Out of line", "Value", "Expected", "Would fit"]
+    end = None if any(row[-1] for row in rows) else -1
+    table = Table(head[:end], places.aligned + "llrrl", [row[:end] for row in rows], len(flagged))
+    return [Text(said), table]
+
+
+def _mistakes(result: Evaluation, places: Places) -> list[Part]:
+    chances, codes, marks = result.probabilities, result.batch.codes, words.marks(result)
+    likeliest, top = chances.argmax(axis=1), chances.max(axis=1)
+    wrong = np.flatnonzero((result.batch.row_weights > 0) & (likeliest != codes) & ~np.isnan(top))
+    if not len(wrong):
+        return []
+    rows = [
+        [
+            *places.cells(row),
+            *(marks[result.classes[c]] for c in (codes[row], likeliest[row])),
+            chance(top[row]),
+        ]
+        for row in wrong[np.argsort(-top[wrong], kind="stable")[:MOST_MISTAKES]]
+    ]
+    head = [*places.head, "Class", "Called", "Probability"]
+    table = Table(head, places.aligned + "llr", rows, len(wrong))
+    return [Heading("Held-out mistakes, the most confident first"), table]
+
+
+def calls(result: Evaluation, places: Places) -> list[Part]:
+    batch, marks = result.batch, words.marks(result)
+    unlabelled = np.flatnonzero(batch.codes < 0)
+    if not len(unlabelled):
+        return []
+    shown = unlabelled[:MOST_CALLS]
+    values = conformed(batch.values.take(shown), batch.schema, result.fitted.schema)
+    rows = [
+        [
+            *places.cells(row),
+            marks[call["decision"]] if call["status"] == "called" else _STATUSES[call["status"]],
+            chance(call["probability"]) if call["status"] == "called" else "",
+            number(call["typicality"], ".2g"),
+        ]
+        for row, call in zip(shown, decide(result.fitted, values).to_dicts(), strict=True)
+    ]
+    head = [*places.head, "Call", "Probability", "Typicality"]
+    about = (
+        "Typicality is the chance that a true member of the best-fitting class lies this far out."
+    )
+    return [
+        Text(f"{counted(len(unlabelled), 'row')} had no label, and took no part in the fit."),
+        Table(head, places.aligned + "lrr", rows, len(unlabelled)),
+        Text(about, "soft"),
+    ]

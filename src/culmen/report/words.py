@@ -1,0 +1,52 @@
+"""Numbers and lists as the page says them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from culmen.evaluation.text import number, short_names
+from culmen.report.page import Mark
+
+if TYPE_CHECKING:
+    from culmen.evaluation.result import Evaluation
+
+
+def percent(share: float | None) -> str:
+    """Never 100.0% for less than all."""
+    nearly_all = share is not None and 0.9995 <= share < 1 - 1e-12
+    return ">99.9%" if nearly_all else number(share, ".1%")
+
+
+def chance(probability: float | None) -> str:
+    """A probability, which is never quite 1."""
+    sure = probability is not None and probability >= 0.9995
+    return ">0.999" if sure else number(probability, ".3f")
+
+
+def amount(weight: float) -> str:
+    return f"{weight:,.0f}" if weight >= 100 else f"{weight:.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def series(items: Sequence[Any], most: int = 12) -> str:
+    """`a, b and c`."""
+    shown = [str(item) for item in items[:most]]
+    shown += [f"{len(items) - most:,} more"] * (len(items) > most)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def marks(result: Evaluation, short: bool = True) -> dict[Any, Mark]:
+    """Each class as tables show it; long names by their first words, if those tell them apart."""
+    labels = list(dict.fromkeys([*result.fitted.classes, *result.classes]))
+    names = short_names(labels) if short else {}
+    return {label: Mark.of(c, names.get(label, label)) for c, label in enumerate(labels)}
+
+
+def parts(result: Evaluation) -> dict[str, Evaluation]:
+    """Each group's evaluation under its short name, or the only one under no name."""
+    short = short_names(list(result.parts))
+    return {short[name]: part for name, part in result.parts.items()} or {"": result}

@@ -21,7 +21,7 @@ from culmen.blocks.gaps import GappyRows, Precision, pattern_order
 from culmen.blocks.independent import ColumnMoments
 from culmen.blocks.joint import JointMoments
 from culmen.kernels import linalg
-from culmen.kernels.threads import spans, spread
+from culmen.kernels.threads import serial_blas, spans, spread
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.values import Columns, as_columns
@@ -124,7 +124,8 @@ class OpenMoments:
         """The same summary in as few rows as will do."""
         if not self.held or (len(self.held) == 1 and self.held_bytes == self.compressed_bytes):
             return self
-        packed = replace(self, held=(_compress(*self._joined()),))
+        with serial_blas():  # Once here costs far less than once for each pattern.
+            packed = replace(self, held=(_compress(*self._joined()),))
         return replace(packed, compressed_bytes=packed.held_bytes)
 
     def place(self, placement: Placement) -> OpenMoments:

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import partial
+from operator import add
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -158,9 +159,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             right, total = _hits(self.model_, *in_memory(X, y, sample_weight), self.n_jobs)
         else:
             source, roles = parts
-            right, total = source.fold(
-                partial(_part_hits, self.model_, roles, source.n_jobs), np.add
-            )
+            right, total = source.fold(partial(_part_hits, self.model_, roles, source.n_jobs), add)
         if not total:
             raise DataError("There are no rows to score: none has a label and a weight above zero.")
         return float(right / total)

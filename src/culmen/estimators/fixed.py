@@ -101,10 +101,10 @@ class FixedClassifier(Classifier):
     def from_params(
         cls, *, means: Any, sds: Any = None, covariances: Any = None, priors: Any = None
     ) -> Self:
-        """A model from known parameters, each a mapping from class to values; priors default to equal.
+        """A model from known parameters, each a mapping from class to values.
 
         Give `sds` or `covariances`; one value serves all classes. Means given as mappings from
-        column name to value name the model's columns.
+        column name to value name the model's columns. Priors default to equal.
         """
         return cls._wrap(
             from_params(cls().set_params(priors=priors)._recipe(), means, sds, covariances)

@@ -48,7 +48,9 @@ def open_source(
 
 def in_memory(X: Any, y: Any, weights: Any = None) -> tuple[Any, Any, Any]:
     """The features, target and weights as values. A column that is named is no feature."""
-    if y is not None and is_a(X, "polars", "LazyFrame"):
+    if y is None:
+        return X, y, weights  # The caller refuses this, so a large table is not read for nothing.
+    if is_a(X, "polars", "LazyFrame"):
         X = X.collect()
     X = X.compute() if is_dask(X) else X
     given, taken = [], set()

@@ -204,7 +204,7 @@ def _features(block: Any, roles: Roles) -> pl.DataFrame:
         raise DataError("Dask's blocks must be dense. Give sparse ones to partial_fit, in turn.")
     if isinstance(roles.features, str):
         if isinstance(block, np.ma.MaskedArray):
-            block = block.astype(np.float64).filled(np.nan)
+            block = np.ma.filled(block.astype(np.float64), np.nan)
         return pl.Series(roles.features, np.ascontiguousarray(block)).to_frame()
     table = open_table(block)
     places = {name: j for j, name in enumerate(table.names)}

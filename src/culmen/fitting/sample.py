@@ -71,7 +71,7 @@ class Draw(NamedTuple):
         """Draw from a part. `codes` index `strata`; a row with -1 is never drawn."""
         lots = self.lots(part.start, len(codes))
         rows = self.winners(lots, codes, len(strata), part.labelled)
-        frame = part.frame if len(rows) == len(codes) else part.frame[rows]
+        frame = part.frame if len(rows) == len(codes) else _rows(part.frame, rows)
         return Sample(self, frame, lots[rows], codes[rows], tuple(strata), part.labelled)
 
 
@@ -101,5 +101,11 @@ class Sample(NamedTuple):
     def thinned(self) -> Sample:
         """Without the rows that later ones have beaten."""
         rows = self.draw.winners(self.lots, self.codes, len(self.strata), self.labelled)
-        frame = self.frame[rows].rechunk()
+        frame = _rows(self.frame, rows)
         return self._replace(frame=frame, lots=self.lots[rows], codes=self.codes[rows])
+
+
+def _rows(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
+    """A copy of some rows. Text is written anew, or it would keep all of its column alive."""
+    taken = frame[rows].rechunk()
+    return taken.with_columns(column + "" for column in taken if column.dtype == pl.String)

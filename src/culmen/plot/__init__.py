@@ -3,6 +3,16 @@
 from culmen.plot.curves import cdfs, densities
 from culmen.plot.explained import steps
 from culmen.plot.planes import joint, regions
+from culmen.plot.projection import canonical
 from culmen.plot.results import calibration, confusion
 
-__all__ = ["calibration", "cdfs", "confusion", "densities", "joint", "regions", "steps"]
+__all__ = [
+    "calibration",
+    "canonical",
+    "cdfs",
+    "confusion",
+    "densities",
+    "joint",
+    "regions",
+    "steps",
+]

@@ -9,7 +9,7 @@ import numpy as np
 
 from culmen.errors import DataError
 from culmen.plot import fitted, style
-from culmen.plot.subject import Subject, largest
+from culmen.plot.subject import Subject, extent, largest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,15 +94,10 @@ def densities(
     ax = style.canvas(ax)
     x = _nodes(subject, j, low, high)
     curves = fitted.density(subject.model, [j], [x])
-    edges = _bin_edges(subject, j)
+    edges = bin_edges(subject.rows[:, j], subject.codes)
     for c in subject.shown:
-        values, weights = subject.measured(j, c)
-        if len(values) and (len(subject.shown) <= MOST_HISTOGRAMS or np.isnan(curves[0, c])):
-            heights = np.histogram(values, edges, weights=weights)[0] / weights.sum()
-            heights /= np.diff(edges)
-            ax.stairs(
-                heights, edges, fill=True, color=subject.looks[c].colour, alpha=0.25, linewidth=0
-            )
+        if len(subject.shown) <= MOST_HISTOGRAMS or np.isnan(curves[0, c]):
+            histogram(ax, *subject.measured(j, c), edges, subject.looks[c])
         _curve(ax, x, curves[:, c], subject.looks[c], int(np.nan_to_num(curves[:, c]).argmax()))
     if new is not None:
         heights = fitted.density(subject.model, [j], [np.array([new])])[0]
@@ -132,12 +127,20 @@ def _curve(
         ax.plot(x, y, linewidth=1.4, drawstyle=joins, markevery=[marked], **look.dots(lined=True))
 
 
-def _bin_edges(subject: Subject, j: int) -> np.ndarray:
+def histogram(
+    ax: Axes, values: np.ndarray, weights: np.ndarray, edges: np.ndarray, look: style.Look
+) -> None:
+    if len(values):
+        heights = np.histogram(values, edges, weights=weights)[0] / weights.sum() / np.diff(edges)
+        ax.stairs(heights, edges, fill=True, color=look.colour, alpha=0.28, linewidth=0)
+
+
+def bin_edges(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Bins that are whole multiples of the measuring step, so rounding makes no false peaks."""
-    low, high = subject.limits(j, margin=0.0)
-    values = subject.rows[:, j]
+    low, high = extent(values, codes, 0.0)
     values = values[(values >= low) & (values <= high)]
-    width = (high - low) / np.clip(1.6 * np.sqrt(len(values) / len(subject.shown)), 6, 50)
+    each = len(values) / max(1, len(np.unique(codes[codes >= 0])))
+    width = (high - low) / np.clip(1.8 * np.sqrt(each), 6, 50)
     distinct = np.unique(values)
     step = np.diff(distinct).min() if len(distinct) > 1 else width
     width = step * max(1.0, np.round(width / step)) if step > width * 1e-6 else width

@@ -79,7 +79,7 @@ def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     ax.vlines(said, table["low"].to_numpy(), table["high"].to_numpy(), style.INK, linewidth=1)
     ax.plot(said, right, "o", color=style.INK, markersize=5, clip_on=False)
     for x, low, count in zip(said, table["low"], table["rows"], strict=True):
-        ax.text(x, low - 0.015, _cell(count), ha="center", va="top", size=7.5, color=style.GREY)
-    ax.set(xlim=(min(table["from"][0], 0.5) - 0.03, 1.03), ylim=(-0.06, 1.03))
+        ax.text(x, low - 0.025, _cell(count), ha="center", va="top", size=8, color=style.GREY)
+    ax.set(xlim=(min(table["from"][0], 0.5) - 0.03, 1.03), ylim=(-0.09, 1.03))
     style.name_axes(ax, "Probability given to the likeliest class", "Share that were right")
     return ax

@@ -149,6 +149,12 @@ class Subject:
         count = min(self.most, 300 * len(self.shown))
         return describe.sample(replace(self.model, priors=priors), count, np.random.default_rng(0))
 
+    def adopt_drawn(self) -> None:
+        """Let the model's own rows stand in for the user's."""
+        self.rows, self.codes = self.drawn
+        self.weights, self.total = np.ones(len(self.codes)), len(self.codes)
+        self.notes.append("rows drawn from the model")
+
     def measured(self, j: int, c: int) -> tuple[np.ndarray, np.ndarray]:
         """A class's values in one column, and their weights."""
         own = (self.codes == c) & np.isfinite(self.rows[:, j])
@@ -197,7 +203,7 @@ class Subject:
         raise DataError(f"point needs a value for {listing([self.names[j] for j in columns])}.")
 
     @cached_property
-    def _evidence(self) -> tuple[np.ndarray, np.ndarray]:
+    def labelled(self) -> tuple[np.ndarray, np.ndarray]:
         """Labelled rows to choose columns by: the user's, so that two models get the same axes."""
         known = self.codes >= 0
         return (self.rows[known], self.codes[known]) if known.any() else self.drawn
@@ -205,7 +211,7 @@ class Subject:
     @cached_property
     def _spread(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The numeric columns, best first, and their values less the overall and class means."""
-        rows, codes = self._evidence
+        rows, codes = self.labelled
         used = [j for j in self.model.used.tolist() if self.is_numeric(j)]
         numeric = np.array([j for j in used if np.isfinite(rows[:, j]).any()], np.int64)
         values = np.where(np.isfinite(rows[:, numeric]), rows[:, numeric], np.nan)
@@ -239,7 +245,7 @@ class Subject:
 
     def ranked_categories(self) -> list[int]:
         """The categorical columns, by how often the level gives the class away."""
-        rows, codes = self._evidence
+        rows, codes = self.labelled
 
         def telling(j: int) -> float:
             seen = np.isfinite(rows[:, j])

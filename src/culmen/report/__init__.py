@@ -34,14 +34,14 @@ def write_report(
 
     command : the command line, as it could be typed again
     file_name, data_hash : the table's name, and the SHA-256 of its bytes in hexadecimal
-    rows_left_out : how many rows never reached `result.batch`, by reason; rows that are in it
-        with no label or no weight are counted here
+    rows_left_out : how many of the file's rows took no part in the fit, by reason, the
+        unlabelled ones included; by default they are counted in `result.batch`
     columns_left_out : the reason for each column that is not in the batch
     notes : shown before `result.notes`; a repeated one is shown once
     identifiers : columns that name rows, each with a value for every row of the batch
     """
     places = records.Places(result, identifiers or {})
-    used = data.used(result, rows_left_out or {}, columns_left_out or {}, notes)
+    used = data.used(result, rows_left_out, columns_left_out or {}, notes)
     sections = [
         Section("groups", "The groups compared", performance.groups(result)),
         Section("data", "The data", used),

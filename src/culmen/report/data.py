@@ -37,18 +37,18 @@ def used_columns(result: Evaluation) -> list[str]:
 
 def used(
     result: Evaluation,
-    rows_out: Mapping[str, int],
+    rows_out: Mapping[str, int] | None,
     reasons: Mapping[str, str],
     notes: Sequence[str],
 ) -> list[Part]:
     batch, columns, count = result.batch, used_columns(result), len(result.scores.codes)
     unlabelled, weighed = int((batch.codes < 0).sum()), int((batch.row_weights > 0).sum())
-    rows_out = {
-        **rows_out,
-        "no label": unlabelled,
-        "a weight of 0": batch.values.count - unlabelled - weighed,
-        "no model for their group": weighed - count,
-    }
+    if rows_out is None:
+        rows_out = {
+            "no label": unlabelled,
+            "a weight of 0": batch.values.count - unlabelled - weighed,
+            "no model for their group": weighed - count,
+        }
     rows = f"{count:,}"
     if result.sample_of is not None:
         rows = f"{amount(result.sample_of)}; the rest of this page is from a sample of {rows}"
@@ -84,10 +84,14 @@ def _classes(result: Evaluation) -> Table:
         assert not isinstance(model, Grouped)
         for c, label in enumerate(model.classes):
             cells: list[str | Mark] = [marks[label], amount(model.counts[c])]
-            rows.append([*["" if c else group] * bool(result.by), *cells, f"{model.priors[c]:.3g}"])
+            rows.append(
+                [*["" if c else group] * bool(result.by), *cells, f"{model.priors[c]:#.3g}"]
+            )
     size = "Weight" if len(result.batch.weights) and result.sample_of is None else "Rows"
     head = [*filter(None, [result.by]), result.target or "Class", size, "Prior"]
-    return Table(head, "l" * (len(head) - 2) + "rr", rows[:MOST_ROWS], len(rows))
+    shown = rows[:MOST_ROWS]
+    height = MOST_ROWS if result.by else max(10, -(-len(shown) // 3))
+    return Table(head, "l" * (len(head) - 2) + "rr", shown, len(rows), height)
 
 
 def separation_of(result: Evaluation) -> Separation | None:
@@ -153,7 +157,10 @@ def measurements(result: Evaluation) -> list[Part]:
             "corrected for bias. At 2, two normal classes are confused 16% of the time; "
             "at 4, 2%."
         )
-        found += [Heading("How far apart the classes are"), distances(result, separation)]
+        found += [
+            Heading("How far apart the classes are, closest first"),
+            distances(result, separation),
+        ]
         found.append(Text(about, "soft"))
     return [*found, *pictures.columns(result)]
 
@@ -199,7 +206,9 @@ def _means(batch: Batch, names: list[str], effects: dict[str, list[str]], total:
             cells = [text for c in ends for text in (names[c], cells[c])]
         missing = [percent(gaps[j]) if gaps[j] > 1e-9 else ""] * gappy
         rows.append([column, *cells, *effects.get(column, ["", ""] * bool(effects)), *missing])
-    head, sides = (names, "r" * len(names)) if each else (["Lowest", "", "Highest", ""], "lrlr")
+    head, sides = (
+        (names, "r" * len(names)) if each else (["Lowest in", "Mean", "Highest in", "Mean"], "lrlr")
+    )
     extra = [*["Difference", "Effect size"] * bool(effects), *["Missing"] * gappy]
     return Table(["Measurement", *head, *extra], "l" + sides + "r" * len(extra), rows, total)
 

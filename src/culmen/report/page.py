@@ -71,6 +71,8 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str | Mark]]
     total: int = 0
     """How many rows there are, if these are only the first."""
+    height: int = 1_000
+    """The rows after which a narrow table goes on beside itself."""
     kind: str = "table"
 
 

@@ -45,7 +45,7 @@ def verdict(result: Evaluation) -> str:
         return f"{accuracy} It was never {SURE:.0%} sure of a row."
     return (
         f"{accuracy} It was at least {SURE:.0%} sure of {percent(sure['share'])} of the rows, and "
-        f"right about {percent(sure['accuracy'])} of those."
+        f"{percent(sure['accuracy'])} of those calls were right."
     )
 
 
@@ -55,7 +55,7 @@ def groups(result: Evaluation) -> list[Part]:
     found: list[Part] = []
     if separation := data.separation_of(result):
         short = short_names(result.classes) | short_names(list(result.parts))
-        found += [Text(words) for words in separation.verdicts(short)[:6]]
+        found += [Text(own) for own in separation.verdicts(short)[:6] if own not in verdict(result)]
         found += [*pictures.distances(separation), data.distances(result, separation)]
         found.append(Heading("How well each group's model does on held-out rows"))
     rows = [

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from culmen import plot
 from culmen.evaluation.text import short_names
 from culmen.plot import style
+from culmen.plot.planes import CROWD
 from culmen.plot.subject import Subject, View
 from culmen.report import words
 from culmen.report.page import Part, Picture, Pictures, Text
@@ -28,13 +29,12 @@ if TYPE_CHECKING:
 
 MOST_GROUPS = 6
 MOST_COLUMNS = 4
+_SIZE = (4.6, 3.6)
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "culmen", "axes.formatter.limits": (-4, 6)}
 _DRAWING = threading.Lock()
 
 
-def picture(
-    draw: Callable[..., Any], caption: str, size: tuple[float, float] = (4.6, 3.6)
-) -> Picture:
+def picture(draw: Callable[..., Any], caption: str, size: tuple[float, float] = _SIZE) -> Picture:
     """Call `draw(ax=...)` in Matplotlib's default style, whatever the user's is."""
     svg = io.BytesIO()
     with _DRAWING, matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
@@ -58,7 +58,8 @@ def main(result: Evaluation) -> list[Part]:
     found = []
     for name, part in groups[:MOST_GROUPS]:
         own = _main_pictures(_view(part, result), bool(name))[-1 if name else 0 :]
-        found += [picture(draw, f"{name}. {caption}" if name else caption) for draw, caption in own]
+        size = (6.4, 5.2) if len(part.classes) > CROWD else _SIZE
+        found += [picture(draw, f"{name}. {said}" if name else said, size) for draw, said in own]
     rest = Text(f"The first {MOST_GROUPS} of {len(groups):,} groups.", "soft")
     return [Pictures(found), *[rest] * (len(groups) > MOST_GROUPS)]
 
@@ -70,15 +71,24 @@ def _main_pictures(view: View, grouped: bool) -> list[tuple[Callable[..., Any], 
         caption = "Bars show each level's share of a class, and markers the model's chances."
         columns = subject.ranked_categories()[: 1 if grouped else 2] or [0]
         return [(partial(plot.densities, view, column=j), caption) for j in columns]
-    alone = "" if len(best) == len(subject.model.used) else " with nothing else measured"
-    calls = partial(plot.regions, view, columns=best), f"What the model calls a row{alone}."
+    alone = "" if len(best) == len(subject.model.used) else ", if nothing else is measured"
+    calls = partial(plot.regions, view, columns=best), f"Where each class is called{alone}."
     if len(best) == 1:
         caption = "Each class's values, and its fitted distribution."
         return [(partial(plot.densities, view, column=best[0]), caption), calls]
     caption = "The rows, and the model's contours for each class."
     if len(subject.model.used) > 2:
         caption = "The two columns that part the classes best, with the model's contours."
-    return [(partial(plot.joint, view, columns=best), caption), calls]
+    contours = partial(plot.joint, view, columns=best), caption
+    model = subject.model
+    if grouped or len(subject.ranked_columns()) < 3 or len(model.classes) < 3:
+        return [contours, calls]
+    caption = "The two blends of the numeric columns along which the class means differ most."
+    scores = partial(plot.canonical, view), caption
+    if len(model.classes) > CROWD:
+        return [scores, contours]
+    linear = model.recipe.kind == "linear" and not model.unmeasured
+    return [scores if linear or len(model.classes) > 3 else contours, calls]
 
 
 def performance(result: Evaluation) -> Pictures:
@@ -101,12 +111,12 @@ def columns(result: Evaluation) -> list[Part]:
     view = _view(result, result)
     subject = Subject(view, None, None, None)
     chosen = subject.ranked_columns()[:MOST_COLUMNS]
-    if len(chosen) < 2 or len(subject.shown) > 8:
+    if len(chosen) < 2 or len(subject.shown) > CROWD:
         return []
     found = [
         picture(
             partial(plot.densities, view, column=j),
-            f"{subject.names[j]}: each class's values and fitted distribution.",
+            f"{subject.names[j]}, with the fitted curves.",
             (4.6, 2.9),
         )
         for j in chosen

@@ -10,16 +10,17 @@ import numpy as np
 from culmen.evaluation.text import number, short_names
 from culmen.model.grouped import conformed, decide
 from culmen.report import words
-from culmen.report.page import MOST_ROWS, Heading, Mark, Part, Table, Text
+from culmen.report.page import Heading, Mark, Part, Table, Text
 from culmen.report.words import chance, counted
 from culmen.tables.cells import is_gap
 
 if TYPE_CHECKING:
     from culmen.evaluation.result import Evaluation
 
+MOST_SUSPECTS = 25
 MOST_MISTAKES = 10
 MOST_CALLS = 200
-_STATUSES = {"called": "", "atypical": "atypical: fits no class", "no_data": "nothing to go on"}
+_STATUSES = {"atypical": "none: atypical", "no_data": "none: no data"}
 
 
 class Places:
@@ -50,6 +51,8 @@ def to_check(result: Evaluation, places: Places) -> list[Part]:
 
 def _suspects(result: Evaluation, places: Places) -> list[Part]:
     flagged, marks = result.flagged, words.marks(result)
+    if "normal" not in result.batch.schema.groups:
+        return [Text("The test for rows that lie far out needs measurements, and there are none.")]
     if not flagged:
         return [Text("No row was flagged as lying too far from its own class.")]
     said = f"{counted(len(flagged), 'row')} {'lies' if len(flagged) == 1 else 'lie'} too far from "
@@ -69,7 +72,7 @@ def _suspects(result: Evaluation, places: Places) -> list[Part]:
             number(own.expected, ".4g"),
             "" if own.fits is None else marks[own.fits],
         ]
-        for _, own in flagged[:MOST_ROWS]
+        for _, own in flagged[:MOST_SUSPECTS]
     ]
     head = [*places.head, "Class", "Out of line", "Value", "Expected", "Would fit"]
     end = None if any(row[-1] for row in rows) else -1

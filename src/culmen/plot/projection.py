@@ -1,0 +1,99 @@
+"""All the numeric columns at once, along the directions in which the classes differ most."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from culmen.blocks.base import Recipe
+from culmen.errors import DataError
+from culmen.evaluation import canonical as analysis
+from culmen.evaluation.parts import compact
+from culmen.plot import style
+from culmen.plot.curves import bin_edges, histogram
+from culmen.plot.planes import CROWD, scatter
+from culmen.plot.subject import Subject, extent
+from culmen.tables.batch import Batch
+from culmen.tables.schema import Schema
+from culmen.tables.values import Columns
+from culmen.tuning.plan import learn
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_COLUMNS = 100
+
+
+def canonical(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    classes: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The rows' first two canonical scores with each class's mean; histograms if there is only one.
+
+    A linear model's scores are those of its `transform`. For any other, they come from a linear
+    model of the same rows. Without `X`, the rows are drawn from the model.
+    """
+    subject = Subject(model, X, y, classes)
+    if not len(subject.rows):
+        subject.adopt_drawn()
+    if subject.model.recipe.kind == "linear":
+        found, rows = analysis.canonical(subject.model), subject.rows
+    else:
+        found, rows = _linear_stand_in(subject)
+    scores = found.scores(Columns.of_matrix(rows))[:, :2]
+    scores[np.isnan(rows[:, found.term.index]).all(axis=1)] = np.nan
+    means = dict(zip(found.model.classes, found.centroids[:, :2], strict=True))
+    centres = {
+        c: means[label] for c in subject.shown if (label := subject.model.classes[c]) in means
+    }
+    names = [
+        f"Canonical score {i + 1} ({share:.0%} of trace)"
+        for i, share in enumerate(found.proportions[:2])
+    ]
+    ax = style.canvas(ax)
+    if len(names) == 1:
+        return _histograms(ax, subject, scores[:, 0], centres)
+    style.name_axes(ax, *names)
+    ax.set(xlim=extent(scores[:, 0], subject.codes), ylim=extent(scores[:, 1], subject.codes))
+    if len(subject.shown) <= CROWD:
+        for c, centre in centres.items():
+            ax.plot(*centre, mec=style.INK, zorder=4, **subject.looks[c].dots(9))
+    return scatter(ax, subject, scores)
+
+
+def _linear_stand_in(subject: Subject) -> tuple[analysis.Canonical, np.ndarray]:
+    """The analysis of a linear model, and the subject's rows as that model takes them."""
+    rows, codes = subject.labelled
+    # With nearly as many columns as rows, any labels at all would come out far apart.
+    ranked = subject.ranked_columns()
+    columns = sorted(ranked[: min(MOST_COLUMNS, max(2, len(rows) // 5))])
+    if not columns:
+        raise DataError("plot.canonical needs a numeric column; plot.densities shows categories.")
+    if len(columns) < len(ranked):
+        subject.notes.append(f"the best {len(columns)} of {len(ranked):,} columns")
+    schema = Schema(tuple(subject.names[j] for j in columns), ("normal",) * len(columns), {})
+    values = Columns.of_matrix(rows[:, columns])
+    batch = compact(Batch(schema, values, subject.model.classes, codes.astype(np.int32)))[0]
+    return analysis.canonical(learn(batch, Recipe("linear"))), subject.rows[:, columns]
+
+
+def _histograms(
+    ax: Axes, subject: Subject, scores: np.ndarray, centres: dict[int, np.ndarray]
+) -> Axes:
+    edges = bin_edges(scores, subject.codes)
+    for c in subject.shown:
+        own = (subject.codes == c) & np.isfinite(scores)
+        histogram(ax, scores[own], subject.weights[own], edges, subject.looks[c])
+        if c in centres:
+            look = subject.looks[c].dots(9)
+            ax.plot(centres[c], 0, mec=style.INK, zorder=4, clip_on=False, **look)
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.15 * ax.get_ylim()[1]))
+    style.name_axes(ax, "Canonical score", "Density")
+    off = int(((scores < edges[0]) | (scores > edges[-1])).sum())
+    return subject.finish(ax, subject.entries(), off)

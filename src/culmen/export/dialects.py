@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from culmen.errors import DataError
 from culmen.export import graph as g
 from culmen.export.graph import Node, Writer
+from culmen.tables.files.notation import MISSING, NO_NUMBER
 from culmen.tables.schema import Label
 
 ROW = "culmen_row"
 """The query's own name for the user's table."""
 
-_MISSING = "('', 'na', 'n/a', 'nan', 'null', '.', '?', '#n/a', '-')"
+_GAPS = sorted({word.lower() for word in (*MISSING, *NO_NUMBER)})
+_JIT_CHARACTERS = 30_000
 _PART = r'"(?:[^"]|"")+"|[^".]+'
 
 
@@ -91,18 +93,21 @@ class Dialect:
     def number_cell(self, column: str) -> Node:
         """A column as a number, NULL for a gap, or infinity for what is no number."""
         cell = f"{ROW}.{self.name(column)}"
-        gap = f"{cell} IS NULL OR lower(trim(CAST({cell} AS TEXT))) IN {_MISSING}"
+        words = ", ".join(map(self.text, _GAPS))
+        gap = f"{cell} IS NULL OR lower(trim(CAST({cell} AS TEXT))) IN ({words})"
         return Node(lambda: self._number(cell, gap))
 
     def _number(self, cell: str, gap: str) -> str:
         raise NotImplementedError
 
     def level_cell(self, column: str, levels: Sequence[str], code: Callable[[str], int]) -> Node:
-        """A column as the index that `code` gives its text, or NULL for a gap or an unseen level."""
+        """A column as the index that `code` gives its text, or NULL if it gives none."""
         text = Node(lambda: self._text(f"{ROW}.{self.name(column)}"))
         tidy = Node(self._single_spaced, text)
+        # Naming `tidy` twice makes it a column of its own, so that it is computed once.
         key = Node(
-            "CASE WHEN rtrim(ltrim({0}, '-0123456789'), '0') = '.' THEN rtrim(rtrim({0}, '0'), '.') "
+            "CASE WHEN rtrim(ltrim({0}, '-0123456789'), '0') = '.' "
+            "THEN rtrim(rtrim({0}, '0'), '.') "
             "WHEN length({0}) > 2 THEN lower({0}) ELSE {0} END".format,
             tidy,
             tidy,
@@ -112,7 +117,7 @@ class Dialect:
             (self._key(spelling), at)
             for at, level in enumerate(levels)
             for spelling in _spellings(level)
-            # The added space makes `code` match loosely, which it will not where two levels are alike.
+            # The added space asks for a loose match, which fails where two levels are alike.
             if code(spelling + " ") == at
         ]
         loose = list(dict.fromkeys(loose + self._aliases(levels)))
@@ -167,7 +172,7 @@ class SQLite(Dialect):
         return text + ".0" if text.lstrip("-").isdigit() else text
 
     def _number(self, cell: str, gap: str) -> str:
-        # The comparison turns text into a number only if all of it is one; CAST alone reads a prefix.
+        # The comparison holds only if all of a text is a number; CAST alone reads a prefix.
         return (
             f"CASE WHEN {cell} = CAST({cell} AS NUMERIC) THEN CAST({cell} AS REAL) "
             f"WHEN {gap} THEN NULL ELSE 9e999 END"
@@ -253,6 +258,12 @@ class PostgreSQL(Dialect):
         self, table: str, stages: str, last: str, results: Sequence[str]
     ) -> tuple[list[str], str]:
         scored = f"CROSS JOIN LATERAL (\n{stages}\nSELECT * FROM {last}\n) AS scored"
+        if len(stages) > _JIT_CHARACTERS:
+            scored += (
+                "\n-- Always true. It lowers the planner's estimate, so that JIT compilation, which"
+                "\n-- is slow for a query this long, waits for a table large enough to repay it."
+                f"\nWHERE num_nulls({ROW}.*) = 0"
+            )
         reads = [f"scored.{result}" for result in results]
         return [f"{ROW}.*", *reads], f"{table} AS {ROW}\n{scored}"
 

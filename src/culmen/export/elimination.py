@@ -52,14 +52,14 @@ def with_gaps(density: Correlated, cells: Sequence[Node]) -> Measured:
 
 
 class _Factor:
-    """Symmetric Gaussian elimination, in which a gap's pivot gets weight 0 and so changes nothing."""
+    """Symmetric Gaussian elimination, in which a gap's pivot has weight 0."""
 
     def __init__(self, covariance: np.ndarray, scale: np.ndarray, cells: Sequence[Node]) -> None:
         correlation = covariance / scale / scale[:, None]
         correlation[abs(correlation) < _NOTHING] = 0.0
         self.scale: list[float] = scale.tolist()
         self.lines: list[dict[int, Value]] = []
-        """What is left of each row's entries below the diagonal, without those that are always 0."""
+        """What is left of each row's entries below the diagonal, unless it is always 0."""
         self.weights: list[Value] = []
         logs = []
         for i, cell in enumerate(cells):

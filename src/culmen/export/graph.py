@@ -19,7 +19,7 @@ _FAN = 24
 
 
 class Node:
-    """An operation on `args`. `op` is a name that every language knows, or one language's own words."""
+    """An operation on `args`. `op` is a name that every language knows, or one's own words."""
 
     def __init__(self, op: str | Writer, *args: Value) -> None:
         self.op, self.args = op, args
@@ -138,7 +138,7 @@ def log_sum_exp(values: Sequence[Value]) -> Value:
 
 
 def untiny(x: Value, unit: float = 1.0) -> Value:
-    """x, but 0 or large enough, in `unit`s, that products of a few such numbers do not underflow."""
+    """x, but 0 or large enough, in `unit`s, that products of a few such do not underflow."""
     return x + max(1e-50 * unit, 1e-290)
 
 

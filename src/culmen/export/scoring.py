@@ -12,6 +12,8 @@ from culmen.blocks.correlated import Correlated
 from culmen.blocks.families import COUNTS, AnyDensity
 from culmen.blocks.independent import Independent
 from culmen.blocks.mixture import Mixture
+from culmen.blocks.multinomial import Multinomial
+from culmen.blocks.offset import Offset
 from culmen.blocks.poisson import Poisson
 from culmen.export import TooLarge
 from culmen.export import graph as g
@@ -59,8 +61,10 @@ def parameters(term: Term) -> int:
         return sum(table.size for table in density.probability)
     if isinstance(density, Poisson):
         return 2 * density.rate.size
-    assert not isinstance(density, Mixture)
-    return density.probability.size
+    if isinstance(density, Offset):
+        return density.log_factor.size
+    assert isinstance(density, Multinomial)
+    return 2 * density.probability.size
 
 
 def require_size(size: int, limit: int, what: str, form: str) -> None:
@@ -72,7 +76,7 @@ def require_size(size: int, limit: int, what: str, form: str) -> None:
 
 
 def held(cell: Node, centre: np.ndarray | float, spread: float) -> Value:
-    """A cell as a number whose square neither overflows nor underflows; any such number for a gap."""
+    """A cell as a number whose square neither overflows nor underflows; any such for a gap."""
     low, high = float(np.min(centre)), float(np.max(centre))
     reach = FARTHEST * spread
     x = g.largest([cell.filled(low), max(low - reach, -LARGEST)])
@@ -102,6 +106,9 @@ def _transformed(cell: Node, transform: Transform) -> Node:
     elif isinstance(transform, Bins):
         x = cell.filled(0.0)
         value = g.total(g.below(edge, x, 1.0, 0.0) for edge in transform.edges)
+    elif (transform.centre, transform.scale, transform.power) == (0, 1, 1):
+        # This one may carry a level's index, which must stay exact.
+        return cell
     else:
         value = _power(cell, transform)
     return Node("below", cell.seen, 0.5, g.GAP, value)
@@ -229,6 +236,9 @@ class Scoring:
         if isinstance(density, Categorical):
             tables = {j: t.tolist() for j in present if (t := density.log_tables[j]).any()}
             return [g.total(g.pick(present[j], tables[j][c]) for j in tables) for c in classes]
+        if isinstance(density, Offset):
+            factors = density.log_factor.tolist()
+            return [g.total(present[j].seen * own[j] for j in present) for own in factors]
         counts = {j: _count(cell) for j, cell in present.items()}
         if isinstance(density, Poisson):
             logs, rate = np.log(density.rate).tolist(), density.rate.tolist()
@@ -236,8 +246,7 @@ class Scoring:
                 g.total(counts[j] * logs[c][j] - present[j].seen * rate[c][j] for j in counts)
                 for c in classes
             ]
-        logs = density.log_probability.tolist()
-        return [g.total(counts[j] * logs[c][j] for j in counts) for c in classes]
+        return _multinomial(density, cells, counts)
 
     def _correlated(self, density: Correlated, cells: Cells) -> list[Value]:
         distance, log_det, dimensions = self.measured(density, cells)
@@ -257,6 +266,16 @@ class Scoring:
             whole = len(present) - 0.5
             return [g.below(dimensions, whole, a, b) for a, b in zip(scores, linear, strict=True)]
         return scores
+
+
+def _multinomial(density: Multinomial, cells: Cells, counts: dict[int, Value]) -> list[Value]:
+    draws, scores = g.total(counts.values()), []
+    gaps = [1.0 if cell is None else 1.0 - cell.seen for cell in cells]
+    for chances, logs in zip(density.probability, density.log_probability.tolist(), strict=True):
+        lost = g.total(gap * chance for gap, chance in zip(gaps, chances.tolist(), strict=True))
+        counted = g.log(g.largest([1.0 - lost, 1e-15]))
+        scores.append(g.total(counts[j] * logs[j] for j in counts) - draws * counted)
+    return scores
 
 
 def _present(density: Correlated, cells: Cells) -> tuple[Correlated, list[Node]]:

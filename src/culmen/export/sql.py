@@ -21,7 +21,7 @@ from culmen.tables.schema import Schema
 NUMBERS = 60_000
 """The most parameters of a query. Engines take seconds to plan one of this size."""
 GAP_STEPS = 6_000
-"""The most products that a query spends, on every row, to integrate gaps out of correlated columns."""
+"""The most products a row that a query spends to integrate gaps out of correlated columns."""
 
 _NO_GAPS = (
     "This model's correlated columns are too many for SQL to integrate gaps out of, "
@@ -130,7 +130,7 @@ class _Query:
                 )
 
     def _output_names(self) -> list[str]:
-        """A name that the engine would confuse with an earlier one, or a feature's, gets _2, _3..."""
+        """A name that the engine would take for an earlier one, or a feature's, is numbered."""
         dialect, names = self.dialect, []
         taken = set(map(dialect.identity, self.model.schema.names))
         for wanted in ["likeliest", *(f"p_{label}" for label in self.model.classes)]:

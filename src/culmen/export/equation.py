@@ -1,0 +1,266 @@
+"""The field equation: a linear model as a rule to work by hand or in a spreadsheet."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias, overload
+
+import numpy as np
+
+from culmen.errors import DataError, listing
+from culmen.export import spreadsheet
+from culmen.export.rule import linear_rule, rounded
+from culmen.export.scoring import require_size
+from culmen.export.spreadsheet import OUT_OF_RANGE, UNDECIDED, number
+from culmen.model.grouped import Grouped
+from culmen.model.model import Model
+from culmen.tables.schema import Label
+
+NUMBERS = 20_000
+"""The most coefficients of an equation."""
+
+
+class _Heading(NamedTuple):
+    text: str
+
+
+class _Code(NamedTuple):
+    text: str
+
+
+_Block: TypeAlias = str | _Heading | _Code | list[list[str]]
+"""A paragraph, a heading, a line to copy, or a table whose first row is its header."""
+
+
+def _shown(text: str) -> str:
+    """Text with nothing in it for a terminal to obey."""
+    return "".join(ch if ch.isprintable() else ascii(ch)[1:-1] for ch in text)
+
+
+class _Printed:
+    """Blocks that show as text in a terminal and as HTML in a notebook."""
+
+    def _blocks(self) -> Iterator[_Block]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(_as_text, self._blocks()))
+
+    def _repr_html_(self) -> str:
+        # The classes keep a notebook from reading a name between dollar signs as mathematics.
+        body = "".join(map(_as_html, self._blocks()))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _as_text(block: _Block) -> str:
+    if isinstance(block, str):
+        return _shown(block)
+    if isinstance(block, _Heading):
+        return f"{_shown(block.text)}\n{'-' * len(_shown(block.text))}"
+    if isinstance(block, _Code):
+        return _shown(block.text)
+    rows = [[_shown(cell) for cell in row] for row in block]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join(["", name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in rows
+    )
+
+
+def _as_html(block: _Block) -> str:
+    if isinstance(block, str):
+        return f"<p>{html.escape(block)}</p>"
+    if isinstance(block, _Heading):
+        return f"<h4>{html.escape(block.text)}</h4>"
+    if isinstance(block, _Code):
+        style = "white-space: pre-wrap; overflow-wrap: anywhere"
+        return f'<pre style="{style}">{html.escape(block.text)}</pre>'
+    rows = [
+        "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+        for tag, row in zip(["th"] + ["td"] * (len(block) - 1), block, strict=True)
+    ]
+    return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
+
+
+class Equation(_Printed):
+    """A linear model's rule, with every number as it is printed.
+
+    With two classes, `intercept`, each of `coefficients` and each entry of `levels` is one number,
+    a part of the log odds of `classes[1]` against `classes[0]`. With more it is a mapping from
+    class to its part of that class's score.
+
+    Attributes
+    ----------
+    classes : those with a prior above 0
+    coefficients : by number column
+    levels : by categorical column and level, the amount to add
+    cutoffs : with two classes, the log odds at or past which each is called; otherwise `None`
+    ranges : the lowest and highest training value of each number column
+    cells : the spreadsheet cell of each column
+    formula : gives the call from those cells; `None` if it is too long for a spreadsheet
+    example : the row of the worked example
+    """
+
+    def __init__(self, model: Model, certainty: float) -> None:
+        width = len(model.used) + sum(map(len, model.schema.levels.values()))
+        require_size(width * (len(model.classes) - 1), NUMBERS, "numbers", "an equation")
+        self._rule = rule = linear_rule(model)
+        self._priors = model.priors[model.priors > 0].tolist()
+        self.classes, self.certainty = rule.classes, certainty
+        self.intercept = self._published(rule.intercepts)
+        self.coefficients = {name: self._published(own) for name, own in rule.slopes.items()}
+        self.levels = {
+            name: {level: self._published(odds) for level, odds in own.items()}
+            for name, own in rule.levels.items()
+        }
+        cutoff = rounded(math.log(max(certainty / (1 - certainty), 1.0)), rule.tolerance)
+        self.cutoffs = (0.0 - cutoff, cutoff) if len(rule.classes) == 2 else None
+        self.ranges = {name: model.ranges[name] for name in rule.slopes if name in model.ranges}
+        self.cells = spreadsheet.addresses(rule)
+        self.formula = spreadsheet.formula(rule, certainty, cutoff)
+        self.example = {name: rule.example[name] for name in rule.columns}
+
+    def _published(self, odds: list[float]) -> Any:
+        return odds[0] if len(odds) == 1 else dict(zip(self.classes, [0.0, *odds], strict=True))
+
+    def _scores(self, row: Mapping[str, Any]) -> np.ndarray:
+        parts = [self._rule.intercepts, *self._rule.parts(row).values()]
+        return np.append(0.0, np.sum(parts, axis=0))
+
+    def probabilities(self, row: Mapping[str, Any]) -> dict[Label, float]:
+        """Each class's probability by the printed numbers, for a mapping from column to value."""
+        scores = self._scores(row)
+        chances = np.exp(scores - np.logaddexp.reduce(scores))
+        return dict(zip(self.classes, chances.tolist(), strict=True))
+
+    def call(self, row: Mapping[str, Any]) -> Label:
+        """What the rule says of a row: a class, "undecided" or "out of range"."""
+        scores = self._scores(row)
+        if not all(a <= float(row[name]) <= b for name, (a, b) in self._rule.bounds.items()):
+            return OUT_OF_RANGE
+        if self.cutoffs:
+            sure = abs(scores[1]) >= self.cutoffs[1]
+        else:
+            sure = max(self.probabilities(row).values()) >= self.certainty
+        return self.classes[int(scores.argmax())] if sure else UNDECIDED
+
+    def _blocks(self) -> Iterator[_Block]:
+        yield from self._two_classes(*self.cutoffs) if self.cutoffs else self._many_classes()
+        pairs = zip(self.classes, self._priors, strict=True)
+        yield f"The priors are {', '.join(f'{label} {prior:.3g}' for label, prior in pairs)}."
+        if self._rule.bounds:
+            yield "Every value is needed, in the training table's units."
+            yield [["Column", "Measured", "No call outside"]] + [
+                [name, _span(self.ranges.get(name)), _span(own)]
+                for name, own in self._rule.bounds.items()
+            ]
+        yield from self._worked_example()
+        if self.formula is None:
+            yield "The rule is too long for one spreadsheet formula. Fit it on fewer columns."
+        else:
+            places = ", ".join(f"{name} in {cell}" for name, cell in self.cells.items())
+            yield f"In a spreadsheet, with {places}:" if places else "In a spreadsheet:"
+            yield _Code(self.formula)
+
+    def _two_classes(self, low: float, high: float) -> Iterator[_Block]:
+        first, second = self.classes
+        terms = [(b, f" * {name}") for name, b in self.coefficients.items()]
+        terms.append((self.intercept, ""))
+        text = "".join(f" {'-' if b < 0 else '+'} {number(abs(b))}{tail}" for b, tail in terms)
+        yield f"The log odds of {second} against {first}:"
+        yield _Code("  L =" + text.removeprefix(" +") + (" + categories" if self.levels else ""))
+        if self.levels:
+            yield [["Category", "Add"], *self._level_rows()]
+        sure = f"For {self.certainty * 100:.6g}% certainty, call" if high else "Call"
+        between = " Between them it is undecided." if high else ""
+        yield f"{sure} {second} if L >= {number(high)} and {first} if L <= {number(low)}.{between}"
+        yield f"The probability of {second} is 1 / (1 + exp(-L))."
+
+    def _many_classes(self) -> Iterator[_Block]:
+        rule = self._rule
+        yield (
+            "A class's score is its constant, plus each measurement times its coefficient"
+            f"{', plus the amount for each category' if self.levels else ''}. "
+            f"The score of {self.classes[0]} is 0."
+        )
+        if len(self.classes) > 1:
+            rows = {"(constant)": rule.intercepts}.items(), rule.slopes.items()
+            table = [[name, *map(number, own)] for part in rows for name, own in part]
+            yield [["", *map(str, self.classes[1:])], *table, *self._level_rows()]
+        yield (
+            "A class's probability is exp(its score) over the sum of exp(score) for all classes. "
+            f"Call the likeliest if that is at least {self.certainty:.6g}."
+        )
+
+    def _level_rows(self) -> list[list[str]]:
+        return [
+            [f"{name} is {level}", *map(number, odds)]
+            for name, own in self._rule.levels.items()
+            for level, odds in own.items()
+        ]
+
+    def _worked_example(self) -> Iterator[_Block]:
+        def line(name: str, value: float | str, odds: Any) -> list[str]:
+            shown = value if isinstance(value, str) else number(value)
+            return [name, shown, *(f"{part:.4f}" for part in odds)]
+
+        parts, chances = self._rule.parts(self.example), self.probabilities(self.example)
+        likeliest = max(chances, key=chances.__getitem__)
+        yield "A worked example:"
+        yield [
+            ["Column", "Value", *(["Adds"] if self.cutoffs else map(str, self.classes[1:]))],
+            *(line(name, value, parts[name]) for name, value in self.example.items()),
+            line("(constant)", "", self._rule.intercepts),
+            line("L" if self.cutoffs else "Score", "", self._scores(self.example)[1:]),
+        ]
+        chance = "above 0.9999" if chances[likeliest] > 0.9999 else f"{chances[likeliest]:.4f}"
+        yield f"The probability of {likeliest} is {chance}. The call: {self.call(self.example)}."
+
+
+def _span(ends: tuple[float, float] | None) -> str:
+    return "" if ends is None else f"{ends[0]:.12g} to {ends[1]:.12g}"
+
+
+class Equations(_Printed, Mapping[str, Equation]):
+    """An `Equation` for each level of the column `by`."""
+
+    def __init__(self, model: Grouped, certainty: float) -> None:
+        self.by = model.by
+        self._rules: dict[str, Equation] = {}
+        for group, own in zip(model.groups, model.models, strict=True):
+            try:
+                self._rules[group] = Equation(own, certainty)
+            except DataError as error:
+                raise type(error)(f"For {model.by!r} {listing([group])}: {error}") from None
+
+    def __getitem__(self, group: str) -> Equation:
+        return self._rules[group]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rules)
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def _blocks(self) -> Iterator[_Block]:
+        for group, rule in self.items():
+            yield _Heading(f"Where {self.by} is {group}")
+            yield from rule._blocks()
+
+
+@overload
+def equation(model: Model, certainty: float = 0.95) -> Equation: ...
+@overload
+def equation(model: Grouped, certainty: float = 0.95) -> Equations: ...
+def equation(model: Model | Grouped, certainty: float = 0.95) -> Equation | Equations:
+    """A linear model's rule with its cut-offs for `certainty`, or a rule for each group."""
+    if not isinstance(certainty, Real) or not 0 <= certainty < 1:
+        raise DataError(
+            f"certainty must be at least 0 and below 1, such as 0.95, not {certainty!r}."
+        )
+    if isinstance(model, Grouped):
+        return Equations(model, float(certainty))
+    return Equation(model, float(certainty))

@@ -1,0 +1,138 @@
+"""A linear model as plain coefficients, rounded for writing down."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from culmen.blocks.categorical import Categorical
+from culmen.blocks.correlated import Correlated
+from culmen.blocks.independent import Independent
+from culmen.blocks.offset import Offset
+from culmen.errors import DataError, listing
+from culmen.model.model import Model
+from culmen.model.term import Term
+from culmen.tables.cells import is_gap, level_text
+from culmen.tables.schema import Label, Schema
+
+_REMEDY = "Fit a LinearDiscriminant (--model linear), or export this model as SQL."
+
+
+class Rule(NamedTuple):
+    """For each class after the first, its log odds against the first. Numbers are as printed."""
+
+    schema: Schema
+    classes: tuple[Label, ...]
+    """Those with a prior above 0."""
+    intercepts: list[float]
+    slopes: dict[str, list[float]]
+    levels: dict[str, dict[str, list[float]]]
+    """What each level of each categorical column adds."""
+    bounds: dict[str, tuple[float, float]]
+    """The rule makes no call for a measurement outside these."""
+    example: dict[str, float | str]
+    """A row that is typical of the last class."""
+    tolerance: float
+    """How far rounding moves any log odds within `bounds`, at most."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.schema.names if name in self.slopes or name in self.levels]
+
+    def parts(self, row: Mapping[str, Any]) -> dict[str, list[float]]:
+        """What each column of a row adds to the log odds."""
+        if lacking := [name for name in self.columns if is_gap(row.get(name))]:
+            raise DataError(f"The equation needs a value for {listing(lacking)}.")
+        parts = {name: [b * float(row[name]) for b in own] for name, own in self.slopes.items()}
+        for name, own in self.levels.items():
+            code = self.schema.level_code(name, level_text(row[name]))
+            parts[name] = list(own.values())[code] if code >= 0 else [0.0] * len(self.intercepts)
+        return parts
+
+
+def rounded(value: float, error: float) -> float:
+    """`value` to the fewest decimal places that are sure to keep it within `error`."""
+    return round(float(value), math.ceil(-math.log10(2 * error))) + 0.0
+
+
+def linear_rule(model: Model) -> Rule:
+    schema, kept = model.schema, np.flatnonzero(model.priors > 0)
+    if model.unmeasured:
+        blind = [schema.names[j] for group in model.unmeasured for j in group.columns]
+        raise DataError(
+            f"There is no equation, since some class never had {listing(blind)} measured. "
+            "Fit again without it."
+        )
+    intercept = model.log_priors.copy()
+    slopes: dict[str, Any] = {}
+    tables: dict[str, Any] = {}
+    bounds: dict[str, tuple[float, float]] = {}
+    example: dict[str, float | str] = {}
+    for term in (term for term in model.terms if term.weight):
+        names, density = [schema.names[j] for j in term.columns], term.density
+        if isinstance(density, Offset):
+            intercept += term.weight * density.log_factor.sum(axis=1)
+            continue
+        if isinstance(density, Categorical) and term.transforms is None:
+            for name, table in zip(names, density.log_tables, strict=True):
+                tables[name] = tables.get(name, 0.0) + term.weight * table
+                example[name] = schema.levels[name][table[kept[-1]].argmax()]
+            continue
+        mean, spread, own_slopes, own_intercept = _linear_parts(term)
+        intercept += term.weight * own_intercept
+        for j, name in enumerate(names):
+            slopes[name] = slopes.get(name, 0.0) + term.weight * own_slopes[:, j]
+            usual = mean[:, j].min() - 3 * spread[j], mean[:, j].max() + 3 * spread[j]
+            low, high = model.ranges.get(name, usual)
+            # A new row may lie beyond a small sample's range, but not by half as much again.
+            margin, error = max((high - low) / 2, 2 * spread[j]), spread[j] / 5
+            bounds[name] = rounded(low - margin, error), rounded(high + margin, error)
+            example[name] = rounded(mean[kept[-1], j], error)
+    # The more training rows there are, the nearer the nearest one lies to a cut-off.
+    tolerance = min(1e-4, 0.01 / max(float(model.counts.sum()), 1.0))
+    share = tolerance / (len(slopes) + len(tables) + 1)
+
+    def odds(scores: np.ndarray, size: float = 1.0) -> list[float]:
+        return [rounded(score - scores[kept[0]], share / size) for score in scores[kept[1:]]]
+
+    return Rule(
+        schema,
+        tuple(model.classes[c] for c in kept),
+        odds(intercept),
+        {name: odds(own, max(map(abs, bounds[name]))) for name, own in slopes.items()},
+        {
+            name: {level: odds(own) for level, own in zip(schema.levels[name], t.T, strict=True)}
+            for name, t in tables.items()
+        },
+        bounds,
+        example,
+        tolerance,
+    )
+
+
+def _linear_parts(term: Term) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A term's means and standard deviations, and each class's slopes and intercept."""
+    density = term.density
+    if term.transforms is not None or not isinstance(density, Correlated | Independent):
+        raise DataError(f"Only a linear model has an equation, and this is not one. {_REMEDY}")
+    spreads = density.covariance if isinstance(density, Correlated) else density.variance
+    if (spreads != spreads[0]).any():
+        raise DataError(
+            f"Only a linear model has an equation, and here the classes' spreads differ. {_REMEDY}"
+        )
+    if density.tails is not None:
+        raise DataError(
+            "Student-t tails make the log odds curve, so there is no equation. Fit a "
+            "LinearDiscriminant (--model linear) with the estimate 'unbiased', or export as SQL."
+        )
+    centre = np.median(density.mean, axis=0)
+    apart = density.mean - centre
+    if isinstance(density, Correlated):
+        whitener = density.whitener[0, : len(centre), : len(centre)]
+        variance, slopes = spreads[0].diagonal(), apart @ whitener.T @ whitener
+    else:
+        variance, slopes = spreads[0], apart / spreads[0]
+    return density.mean, np.sqrt(variance), slopes, -(slopes * (centre + apart / 2)).sum(axis=1)

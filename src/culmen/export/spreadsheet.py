@@ -1,0 +1,99 @@
+"""A linear rule as one spreadsheet formula, for a row whose cells begin at A2."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from culmen.export.rule import Rule
+
+UNDECIDED = "undecided"
+OUT_OF_RANGE = "out of range"
+
+LENGTH = 8192
+"""The longest formula that Excel takes."""
+_ARGUMENTS = 254
+_PIECE = 120
+"""Excel takes 255 UTF-16 units between one pair of quotes."""
+
+
+def addresses(rule: Rule) -> dict[str, str]:
+    """The cell of each column that the rule reads."""
+    return {name: f"{_letters(at)}2" for at, name in enumerate(rule.columns)}
+
+
+def _letters(index: int) -> str:
+    return (_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+
+
+def number(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
+def _text(value: object) -> str:
+    """Text that stays text, on one line and with nothing for a terminal to obey."""
+    pieces = []
+    for printable, run in groupby(str(value), str.isprintable):
+        text = "".join(run)
+        if printable:
+            cuts = [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)]
+            pieces += ['"' + cut.replace('"', '""') + '"' for cut in cuts]
+        else:
+            pieces += [f"{'CHAR' if ch.isascii() else 'UNICHAR'}({ord(ch)})" for ch in text]
+    return "&".join(pieces) or '""'
+
+
+def _is_level(rule: Rule, name: str, level: str, cell: str) -> str:
+    """Case and spacing are ignored where the model ignores them."""
+    if rule.schema.level_code(name, level + "  ") < 0:
+        # Another level differs from this one only in case or spacing.
+        return f'EXACT({cell}&"",{_text(level)})'
+    tidy = " ".join(filter(None, level.split(" ")))
+    codes = {rule.schema.level_code(name, own + " ") for own in (tidy.lower(), tidy.upper())}
+    if codes == {rule.schema.level_code(name, level)}:
+        lower = _text(tidy.lower()) if tidy.isascii() else f"LOWER({_text(tidy)})"
+        return f"EXACT(LOWER(TRIM({cell})),{lower})"
+    return f"EXACT(TRIM({cell}),{_text(tidy)})"
+
+
+def formula(rule: Rule, certainty: float, cutoff: float) -> str | None:
+    """The call, "undecided" or "out of range"; "" if a cell is blank. `None` if it is too long."""
+    cells, labels = addresses(rule), [_text(label) for label in rule.classes]
+
+    def constant(odds: Sequence[float]) -> str:
+        # With many classes the scores are one array, in which the first class has 0.
+        return number(odds[0]) if len(odds) == 1 else "{" + ",".join(map(number, [0, *odds])) + "}"
+
+    def signed(odds: Sequence[float]) -> str:
+        text = constant(odds)
+        return text if text[0] == "-" else "+" + text
+
+    score = constant(rule.intercepts)
+    score += "".join(f"{signed(odds)}*{cells[name]}" for name, odds in rule.slopes.items())
+    for name, own in rule.levels.items():
+        for level, odds in own.items():
+            score += f"{signed(odds)}*{_is_level(rule, name, level, cells[name])}"
+    if len(labels) == 1:
+        call = labels[0]
+    elif len(labels) == 2:
+        lower = f'IF({score}<={number(0.0 - cutoff)},{labels[0]},"{UNDECIDED}")'
+        call = f"IF({score}>={number(cutoff)},{labels[1]},{lower})"
+    else:
+        # Within SUMPRODUCT, every spreadsheet does arithmetic on arrays without being asked.
+        top = f"SUMPRODUCT(MAX({score}))"
+        evidence = f"SUMPRODUCT(EXP({score}-{top}))"
+        places = ",".join(map(str, range(1, len(labels) + 1)))
+        best = f"SUMPRODUCT(MAX(({score}={top})*{{{places}}}))"
+        likeliest = f"CHOOSE({best},{','.join(labels)})"
+        call = f'IF(1/{evidence}<{number(certainty)},"{UNDECIDED}",{likeliest})'
+    outside = [
+        f"{cells[name]}<{number(low)},{cells[name]}>{number(high)}"
+        for name, (low, high) in rule.bounds.items()
+    ]
+    blank = [f'TRIM({cells[name]})=""' for name in rule.levels]
+    if outside:
+        call = f'IF(OR({",".join(outside)}),"{OUT_OF_RANGE}",{call})'
+        blank.insert(0, f"COUNT({','.join(cells[name] for name in rule.slopes)})<{len(outside)}")
+    text = "=" + (f'IF(OR({",".join(blank)}),"",{call})' if blank else call)
+    fits = len(text) <= LENGTH and max(2 * len(outside), len(labels)) <= _ARGUMENTS
+    return text if fits else None

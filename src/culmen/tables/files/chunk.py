@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
@@ -33,15 +32,14 @@ class Options(NamedTuple):
 
 
 class Places(NamedTuple):
-    """The line of each row, and the file in which each run of rows lies."""
+    """The line of each row of one file."""
 
     lines: np.ndarray
-    files: tuple[str, ...]
+    file: str
     """As a message begins: "birds.csv, line" or "birds.xlsx, row"."""
-    starts: tuple[int, ...] = (0,)
 
     def of(self, row: int) -> str:
-        return f"{self.files[bisect_right(self.starts, row) - 1]} {self.lines[row]}"
+        return f"{self.file} {self.lines[row]}"
 
     @contextmanager
     def naming(self) -> Iterator[None]:
@@ -51,15 +49,6 @@ class Places(NamedTuple):
         except CellError as error:
             place = self.of(error.row)
             raise DataError(f"{place}, column {error.column!r}: {error.problem}") from None
-
-    @staticmethod
-    def join(parts: Sequence[Places]) -> Places:
-        offsets = np.cumsum([0, *(len(part.lines) for part in parts)]).tolist()
-        return Places(
-            np.concatenate([part.lines for part in parts]),
-            tuple(file for part in parts for file in part.files),
-            tuple(offsets[i] + start for i, part in enumerate(parts) for start in part.starts),
-        )
 
 
 class Chunk(NamedTuple):
@@ -101,7 +90,7 @@ class Part(Protocol):
         """At least one piece, each with the share of the file that has been read by its end."""
 
 
-_TOTALS = r"(?i)^\s*((grand )?totals?|sum|mean|average)\s*:?\s*$"
+_TOTALS = r"(?i)^\s*((grand )?totals?|sum)\s*:?\s*$"
 
 
 def blank_rows(frame: pl.DataFrame) -> np.ndarray:
@@ -121,7 +110,7 @@ def blank_rows(frame: pl.DataFrame) -> np.ndarray:
 def data_rows(chunk: Chunk, last: bool) -> Chunk:
     """Without empty rows, nor the row of totals that may close a file."""
     frame, keep = chunk.frame, ~blank_rows(chunk.frame)
-    if last and keep.sum() > 2 and (first := frame.to_series()).dtype == pl.String:
+    if last and keep.any() and (first := frame.to_series()).dtype == pl.String:
         totals = np.flatnonzero(first.str.contains(_TOTALS).fill_null(False).to_numpy())
         if totals.tolist() == [np.flatnonzero(keep)[-1]]:
             keep[totals] = False

@@ -49,7 +49,7 @@ class Block(NamedTuple):
         # Only as text does a row of NA differ from an empty one.
         if frame is None or blank_rows(frame).any():
             frame = self._text()
-        places, notes = Places(self._lines(frame.height), (f"{self.file}, line",)), []
+        places, notes = Places(self._lines(frame.height), f"{self.file}, line"), []
         if frame.to_series(-1).has_nulls():
             short = (self._widths() < len(self.names)) & ~blank_rows(frame)
             if short.any():
@@ -61,17 +61,15 @@ class Block(NamedTuple):
 
     def _frame(self, numbers: Collection[str] = (), cut: bool = False) -> pl.DataFrame:
         # Polars takes the width from the first line, and unpacks bytes that begin like an archive.
-        lead = self.notation.separator.join("c" * len(self.names)).encode() + b"\n"
+        lead = self.notation.separator.join("0" * len(self.names)).encode() + b"\n"
         return pl.read_csv(
             lead + self.data,
             has_header=False,
-            skip_rows_after_header=1,
             schema={name: pl.Float64 if name in numbers else pl.String for name in self.names},
             separator=self.notation.separator,
             null_values=list(self.notation.gaps) if numbers and self.notation.gaps else None,
             truncate_ragged_lines=cut,
-            raise_if_empty=False,
-        )
+        ).slice(1)
 
     def _text(self) -> pl.DataFrame:
         try:
@@ -141,14 +139,16 @@ class _Reading(NamedTuple):
     header: Header
 
     @property
-    def merit(self) -> tuple[int, float, int]:
+    def merit(self) -> tuple[int, float, bool]:
         width = len(self.header.cells)
         body = [len(row) for row in self.rows[self.header.body :] if any(row)] or [width]
         regular = Counter(body)[width] / len(body) if width > 1 else 0.0
         if self.separator == " ":
             # Text holds spaces, so they separate only if nothing else does.
-            return self.header.hits, 0.01 if regular == 1 else -1.0, 0
-        return self.header.hits, max(round(regular, 1), 0.02 * (width > 1)), width
+            return self.header.hits, 0.01 if regular == 1 else -1.0, False
+        # Commas may also be decimal marks, so an equally regular rival is the separator.
+        rival = width > 1 and self.separator != ","
+        return self.header.hits, max(round(regular, 1), 0.02 * (width > 1)), rival
 
 
 class DelimitedFile:

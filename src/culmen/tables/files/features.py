@@ -9,6 +9,7 @@ import polars as pl
 from culmen.errors import DataError, listing
 from culmen.tables.files.chunk import Chunk
 from culmen.tables.files.kinds import Profile, profile
+from culmen.tables.files.spelling import spelling_key
 from culmen.tables.schema import find, fold, match
 
 
@@ -70,7 +71,7 @@ def judge(columns: Iterable[pl.Series], target: pl.Series) -> dict[str, Verdict]
         alike = kept.setdefault(tuple(values.head(20).to_list()), [])
         if own.kind not in ("number", "category"):
             verdict = Verdict(own, own.kind)
-        elif (values == values[0]).all():
+        elif _is_constant(values):
             verdict = Verdict(own, "constant")
         elif twin := next((other.name for other in alike if column.equals(other)), None):
             verdict = Verdict(own, f"copy of {twin}", twin)
@@ -81,6 +82,12 @@ def judge(columns: Iterable[pl.Series], target: pl.Series) -> dict[str, Verdict]
             alike.append(column)
         verdicts[column.name] = verdict
     return verdicts
+
+
+def _is_constant(values: pl.Series) -> bool:
+    if values.head(100).n_unique() > 8:
+        return False
+    return len({spelling_key(str(value)) for value in values.unique().head(100)}) == 1
 
 
 def _renames(column: pl.Series, target: pl.Series) -> bool:

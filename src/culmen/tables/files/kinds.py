@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
-from culmen.tables.files.notation import NO_NUMBER, NUMBER, common_unit
+from culmen.tables.files.notation import DRESSED, NO_NUMBER, NUMBER, common_unit
 
 Kind: TypeAlias = Literal["number", "category", "identifier", "date", "free text", "empty"]
 
@@ -21,6 +21,8 @@ _DATE = rf"(?i)^(({_DAY})([ t]+{_CLOCK})?|{_CLOCK})$"
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid"}
 _MAYBE_ID = {"no", "nr", "num", "number", "ring", "band", "tag", "serial", "index", "row", "name"}
 _MAYBE_ID |= {"code", "key", "specimen", "sample", "subject", "individual", "case", "record"}
+_SORTS = {"population", "site", "colony", "region", "island", "location", "locality", "group"}
+_SORTS |= {"species", "type", "category", "observer", "treatment", "habitat", "code"}
 _REMARKS = r"comment(s|aires?|arios?)?|notes?|remarks?|remarques?|opmerking(en)?|bemerkung(en)?"
 
 
@@ -56,7 +58,9 @@ def profile(column: pl.Series) -> Profile:
     odd = filled.filter(values.is_null())
     odd = odd.filter(~odd.str.contains(NUMBER)) if len(odd) else odd
     if 2 * len(odd) >= len(filled) + (len(filled) < 3):
-        if common_unit(filled.head(200).to_list()):
+        some = filled.head(200)
+        dressed = some.str.contains(DRESSED).sum() > 0.8 * len(some) and some.n_unique() > 12
+        if dressed or common_unit(some.to_list()):
             return Profile("number", True)
         return Profile(_text_kind(cells, len(column)), False)
     known = values.drop_nulls()
@@ -64,15 +68,15 @@ def profile(column: pl.Series) -> Profile:
     if whole and filled.str.contains(r"^0\d+$|^\d{16,}$").any():
         return Profile(_text_kind(cells, len(column)), False)
     kind = _number_kind(known) if whole and len(known) else "number"
-    if len(odd) and (kind != "number" or _is_named_id(column.name, cells)):
-        return Profile("identifier" if kind == "number" else kind, False)
+    if len(odd) and (kind not in ("number", "category") or _is_named_id(column.name, cells)):
+        return Profile("date" if kind == "date" else "identifier", False)
     if len(odd) and whole and known.n_unique() <= min(12, len(known) / 3):
         # Grades such as 1, 2 and 3+, or doubts such as 1?, are no slips of the finger.
         regular = len(odd) >= max(3 * odd.n_unique(), len(filled) / 20)
         if regular or odd.str.contains(r"^\d+\?$").all():
             note = f"Column {column.name!r} holds {odd[0]!r} among its numbers: read as categories."
             return Profile("category", False, note)
-    return Profile(kind, True)
+    return Profile("number" if len(odd) else kind, True)
 
 
 def _is_named_id(name: str, cells: pl.Series) -> bool:
@@ -84,7 +88,7 @@ def _is_named_id(name: str, cells: pl.Series) -> bool:
 
 
 def _number_kind(values: pl.Series) -> Kind:
-    """Whole numbers may count the rows, name them or date them."""
+    """Whole numbers may count the rows, name them, date them or sort them into kinds."""
     parts, count = words(values.name), len(values)
     if not (values == values.floor()).all():
         return "number"
@@ -102,6 +106,8 @@ def _number_kind(values: pl.Series) -> Kind:
     if _is_named_id(values.name, values):
         return "identifier"
     distinct = values.n_unique()
+    if len(parts) < 3 and parts[-1] in _SORTS and distinct <= min(30, count / 4) and within(0, 99):
+        return "category"
     if distinct >= 10 and (values.diff() == 1).sum() >= 0.85 * (count - 1):
         return "identifier"
     shuffled = distinct == count >= 30 and (values.sort().diff() == 1).sum() == count - 1

@@ -29,6 +29,8 @@ _WRITTEN = {mark: f"^{_number(mark, other)}$" for mark, other in _OTHER.items()}
 _EITHER = f"(?:{_number('.', ',')}|{_number(',', '.')})"
 NUMBER = f"^{_EITHER}$"
 """A number with either decimal mark. Python and Polars both read these patterns."""
+DRESSED = rf"^[(\[<>~\u2248]? ?{_EITHER}[)\]*?-]?$"
+"""A number, perhaps with a mark such as (1.5) or <0.1 that only its writer can explain."""
 _TWO_WAYS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _WITH_UNIT = re.compile(rf"([$€£]?) ?{_EITHER} ?(%|€|°?[^\W\d_]{{1,4}}(?:/[^\W\d_]{{1,3}})?|°|)")
 _PLAIN = re.compile(NUMBER)
@@ -72,6 +74,8 @@ class Notation(NamedTuple):
     units: Mapping[str, str] = {}
     gaps: tuple[str, ...] = ()
     """The ways of writing a gap that the first rows use."""
+    told: str | None = None
+    """The mark that the user gave, for columns that do not show their own."""
 
     @staticmethod
     def of(
@@ -93,8 +97,7 @@ class Notation(NamedTuple):
                 marks[name] = mark
         shown = set(marks.values())
         usual = decimal or (shown.pop() if len(shown) == 1 else None)
-        marks = dict.fromkeys(columns, decimal) if decimal else marks
-        return Notation(known, marks, usual, separator, units, tuple(sorted(gaps - {""})))
+        return Notation(known, marks, usual, separator, units, tuple(sorted(gaps - {""})), decimal)
 
     def is_plain(self, name: str) -> bool:
         """Whether a parser that knows only 1234.5 reads a column rightly, if it reads it at all."""
@@ -152,13 +155,17 @@ class Notation(NamedTuple):
         telling = cells.filter(cells.str.contains("[.,]") & ~doubtful).head(200)
         if evident := _evident_mark(telling.to_list()):
             return evident
-        if not doubtful.any():
+        if self.told or not doubtful.any():
             return self.usual or "."
         row = int(doubtful.arg_true()[0])
         cell = cells[row]
         written = cell[-4]
-        usual_here = self.separator == "," or (self.separator != ";" and written == ".")
-        if not self.usual and not usual_here:
+        if self.separator == ",":
+            # Such files, and a workbook's own numbers, have decimal points whatever else they hold.
+            settled = not (self.usual == "," and written == ".")
+        else:
+            settled = bool(self.usual) or (self.separator != ";" and written == ".")
+        if not settled:
             raise CellError(
                 row,
                 cells.name,

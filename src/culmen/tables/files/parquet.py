@@ -34,7 +34,7 @@ class _Slice(NamedTuple):
     def parse(self, numbers: Collection[str] = ()) -> Chunk:
         with _scan(self.path, self.file) as table:
             frame = table.slice(self.start, self.rows).collect()
-        places = Places(np.arange(frame.height) + self.start + 1, (f"{self.file}, row",))
+        places = Places(np.arange(frame.height) + self.start + 1, f"{self.file}, row")
         return Chunk(frame, places, self.notation, [])
 
 

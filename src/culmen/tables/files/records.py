@@ -108,7 +108,7 @@ def blocks(
         ahead = reader.read(size)
         data = unify_line_ends(rest + data if rest else data)
         if not ahead:
-            data = data.rstrip(b"\r\n\x1a") + b"\n"
+            data = data.rstrip(b"\r\n\x1a").removesuffix(b"\n```") + b"\n"
         start = 0
         while line <= skip and (found := data.find(b"\n", start)) >= 0:
             start, line = found + 1, line + 1

@@ -19,8 +19,10 @@ _VOTERS = 10_000
 """The first rows, whose commonest spelling wins. Later categories keep the first one met."""
 
 
-def _key(text: str) -> str:
-    return _loose_level(unicodedata.normalize("NFKC", re.sub(r"^(-?\d+),0$", r"\1", text)))
+def spelling_key(text: str) -> str:
+    """The same for all spellings of one category."""
+    bare = re.sub(r"^(-?\d+),0$|^([^\W\d]{3,})\.$", r"\1\2", text)
+    return _loose_level(unicodedata.normalize("NFKC", bare))
 
 
 class Spelling:
@@ -56,24 +58,24 @@ class Spelling:
         if self._is_doubtful(text):
             self.doubtful.add(text)
             return None
-        key = _key(text)
+        key = spelling_key(text)
         return self.chosen.setdefault(key, key if key.lstrip("-").isdigit() else text)
 
     def apply(self, column: pl.Series) -> pl.Series:
-        """A column of text as typed, as an Enum of the chosen spellings."""
-        found = cells.distinct(column, 1)
+        """A column of text as typed, as a Categorical of the chosen spellings."""
+        found = cells.distinct(column.cast(pl.Categorical), 1)
         if any(raw not in self.known for raw in found.values):
             self.learn(column.unique(maintain_order=True).to_list())
         spelt = [self.known[raw] for raw in found.values]
-        levels = pl.Enum(sorted({text for text in spelt if text is not None}))
         codes = found.codes(np.arange(len(spelt), dtype=np.int32))
-        return pl.Series(self.name, spelt, levels).gather(codes)
+        return pl.Series(self.name, spelt, pl.Categorical).gather(codes)
 
     def notes(self) -> list[str]:
         forms: dict[str, set[str]] = {}
         for raw, chosen in self.known.items():
-            if raw is not None and chosen is not None and raw.strip() != chosen:
+            if raw is not None and chosen is not None:
                 forms.setdefault(chosen, set()).add(raw.strip())
+        forms = {chosen: raw - {chosen} for chosen, raw in forms.items() if len(raw) > 1}
         merges = [
             f"{listing(sorted(raw), 3)} as {chosen!r}" for chosen, raw in sorted(forms.items())
         ]
@@ -81,7 +83,7 @@ class Spelling:
         notes = [f"Column {self.name!r}: read {'; '.join(merges[:4])}{more}."] if merges else []
         if self.doubtful:
             shown = listing(sorted(self.doubtful))
-            notes.append(f"Column {self.name!r}: {shown} is doubtful, and counts as missing.")
+            notes.append(f"Column {self.name!r}: doubtful, and so taken as missing: {shown}.")
         return notes
 
 
@@ -97,11 +99,13 @@ class Labels(Spelling):
     def _prepare(self, texts: list[str]) -> None:
         if len(set(texts) - {"-"}) > 1 and not any(text.startswith("+") for text in texts):
             self.missing.add("-")
-        keys = {_key(text).casefold() for text in texts}
-        offered = list({_key(t): t for t in reversed(texts) if not self._is_doubtful(t)}.values())
+        keys = {spelling_key(text).casefold() for text in texts}
+        offered = list(
+            {spelling_key(t): t for t in reversed(texts) if not self._is_doubtful(t)}.values()
+        )
         for i, name in enumerate(self.classes):
             begun = any(fold(text).startswith(fold(name)) for text in offered)
-            if begun and _key(name).casefold() not in keys and not name.isdigit():
+            if begun and spelling_key(name).casefold() not in keys and not name.isdigit():
                 self.classes[i] = offered[find(name, offered, "class", prefix=True)]
 
     def _check(self) -> None:
@@ -114,13 +118,13 @@ class Labels(Spelling):
     def _choose(self, text: str) -> str | None:
         if self._is_doubtful(text):
             return super()._choose(text)
-        key = _key(text)
+        key = spelling_key(text)
         if self.classes:
             same = [name for name in self.classes if name == text]
-            same = same or [c for c in self.classes if _key(c).casefold() == key.casefold()]
+            same = same or [c for c in self.classes if spelling_key(c).casefold() == key.casefold()]
             if len(same) == 1:
                 # A short code takes the user's case; a longer name keeps the file's.
-                exact = len(key) <= 2 or sum(_key(c) == key for c in self.classes) > 1
+                exact = len(key) <= 2 or sum(spelling_key(c) == key for c in self.classes) > 1
                 return self.chosen.setdefault(same[0], same[0] if exact else text)
             self.others.add(text)
             return None

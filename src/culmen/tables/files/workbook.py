@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import zipfile
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,7 +52,9 @@ class Workbook:
                 ]
             title, rows, header = _choose(book, titles, name, wanted)
             cells = _cells(book, title)
-        except _damage(fastexcel) as error:
+        except DataError:
+            raise
+        except Exception as error:  # zipfile alone has eight ways to say that a file is damaged.
             reason = str(error).partition("\n")[0]
             raise DataError(f"{name} is damaged, or is not an xlsx workbook: {reason}") from None
         self.names = header.names(name)
@@ -62,7 +63,7 @@ class Workbook:
             self.notes.append(f"{name}: reading the sheet {title!r}.")
         frame = cells[header.body :]
         frame.columns = list(self.names)
-        places = Places(np.arange(frame.height) + header.body + 1, (f"{name}, row",))
+        places = Places(np.arange(frame.height) + header.body + 1, f"{name}, row")
         columns = header.columns(rows, self.names)
         notation = Notation.of(columns, ",", options.missing, options.decimal)
         self.chunk = data_rows(Chunk(frame, places, notation, []), True)
@@ -74,10 +75,6 @@ class Workbook:
             own = places._replace(lines=places.lines[start : start + step])
             chunk = self.chunk._replace(frame=frame.slice(start, step), places=own)
             yield _Rows(chunk), min(1.0, (start + step) / max(frame.height, 1))
-
-
-def _damage(fastexcel: Any) -> tuple[type[Exception], ...]:
-    return fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
 
 
 def _check_size(path: Path, name: str) -> None:

@@ -1,0 +1,6 @@
+"""`python -m culmen`."""
+
+from culmen.cli import main
+
+if __name__ == "__main__":
+    main()

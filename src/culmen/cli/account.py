@@ -1,0 +1,134 @@
+"""What `culmen fit` used and left out."""
+
+import hashlib
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from culmen.evaluation.result import Evaluation
+from culmen.evaluation.text import Block, Printable, capped, short_names
+from culmen.model.grouped import Grouped
+from culmen.tables.files.training import Training
+from culmen.tables.schema import Label
+
+
+def _some(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most + 1 else ""
+    return ", ".join(names[:most] if more else names) + more
+
+
+class Account(Printable):
+    """`rows` were read, and `counts` of them were used in each class."""
+
+    def __init__(
+        self, table: Training, result: Evaluation, rows: int, counts: Counter[Label]
+    ) -> None:
+        self.table, self.result, self.rows, self.counts = table, result, rows, counts
+        fitted = result.fitted
+        self.models = fitted.models if isinstance(fitted, Grouped) else (fitted,)
+
+    @property
+    def rows_left_out(self) -> dict[str, int]:
+        unlabelled = self.table.unlabelled
+        lacks = [
+            *["weight"] * bool(self.table.weights),
+            *["group with a model"] * bool(self.table.by),
+        ]
+        rest = self.rows - self.counts.total() - unlabelled
+        found = {"unlabelled": unlabelled, f"with no {' or '.join(lacks)}": rest}
+        return {reason: count for reason, count in found.items() if count}
+
+    @property
+    def priors(self) -> dict[Label, float] | None:
+        """`None` if they differ from group to group."""
+        own = [dict(zip(m.classes, m.priors.tolist(), strict=True)) for m in self.models]
+        return own[0] if all(other == own[0] for other in own) else None
+
+    def blocks(self) -> list[Block]:
+        table = self.table
+        lost = ", ".join(f"{count:,} {reason}" for reason, count in self.rows_left_out.items())
+        roles = {"by": table.by, "weights": table.weights, "groups": table.groups}
+        block: Block = [
+            f"{table.source.name}: {self.rows:,} rows, {self.counts.total():,} used"
+            f"{f' ({lost})' if lost else ''}. Target {table.target}"
+            + "".join(f", {role} {name}" for role, name in roles.items() if name)
+            + "."
+        ]
+        categories = [name for name in table.features if name not in table.numbers]
+        for title, names in [("Numbers", table.numbers), ("Categories", categories)]:
+            block += [f"{title}: {_some(names)}"] if names else []
+        reasons: dict[str, list[str]] = {}
+        for name, reason in table.left_out.items():
+            reasons.setdefault(reason, []).append(name)
+        parts = [
+            f"{len(names):,} columns {reason}"
+            if reason == "not in --features" and len(names) > 3
+            else f"{_some(names, 6)} ({reason})"
+            for reason, names in reasons.items()
+        ]
+        block += [f"Left out: {_some(parts).replace('), ', '); ')}"] if parts else []
+        shapes = list(dict.fromkeys(model.account for model in self.models))
+        shape = shapes[0] if len(shapes) == 1 else "a shape of its own for each group"
+        block.append(f"Model: {self.result.fitted.recipe.kind} ({shape.rstrip('.')})")
+        return [[*block, *self._classes()]]
+
+    def _classes(self) -> Block:
+        priors, labels = self.priors, self.result.fitted.classes
+        if len(labels) > 6:
+            rows = [
+                [str(label), f"{self.counts[label]:,}", f"{priors[label]:.3g}" if priors else ""]
+                for label in labels
+            ]
+            return [capped(["class", "rows", "prior" if priors else ""], rows)]
+        short = short_names(labels)
+        counts = ", ".join(f"{short[label]} {self.counts[label]:,}" for label in labels)
+        shares = ", ".join(f"{priors[label]:.3g}" for label in labels) if priors else "by group"
+        return [f"Classes: {counts}. Priors: {shares}."]
+
+    def hints(self) -> list[str]:
+        """Numbers that may be codes: worth a word only where they are most of the table."""
+        coded, numbers = self.table.coded, self.table.numbers
+        if len(coded) < 3 or 2 * len(coded) <= len(numbers):
+            return []
+        option = "'*'" if len(coded) == len(numbers) else "and their names"
+        return [
+            f"{len(coded):,} columns hold only a few whole numbers ({_some(coded, 3)}). If those "
+            f"are codes, add --categorical {option}."
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        table, priors = self.table, self.priors
+        return {
+            "target": table.target,
+            "model": self.result.fitted.recipe.kind,
+            "rows_read": self.rows,
+            "rows_left_out": self.rows_left_out,
+            "columns": {
+                name: "number" if name in table.numbers else "category" for name in table.features
+            },
+            "left_out": table.left_out,
+            "counts": {str(label): self.counts[label] for label in self.result.fitted.classes},
+            "priors": priors and {str(label): share for label, share in priors.items()},
+        }
+
+    def write_report(self, path: Path, command: Sequence[str]) -> None:
+        from culmen.report import write_report
+
+        source, digest = self.table.source, hashlib.sha256()
+        for file in source.paths:
+            with file.open("rb") as stream:
+                hashlib.file_digest(stream, lambda: digest)
+        every_row = self.result.batch.values.count == self.rows
+        write_report(
+            self.result,
+            path,
+            command=shlex.join(["culmen", *command]),
+            file_name=source.name,
+            data_hash=digest.hexdigest(),
+            rows_left_out={} if every_row else self.rows_left_out,
+            columns_left_out=self.table.left_out,
+            notes=list(source.notes),
+            identifiers=self.table.identifiers() if source.small else None,
+        )

@@ -1,0 +1,208 @@
+"""The commands and their options. Each imports its work only when it runs, so help is quick."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from culmen import __version__
+from culmen.cli.console import guarded
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Shape = StrEnum("Shape", "auto naive linear quadratic")
+Estimate = StrEnum("Estimate", "unbiased mle predictive")
+Decimal = StrEnum("Decimal", "point comma")
+Form = StrEnum("Form", "equation sql")
+Dialect = StrEnum("Dialect", "sqlite duckdb postgres")
+
+Tables = Annotated[
+    list[str],
+    Argument(metavar="TABLE", help="CSV, gzip, xlsx or Parquet files, folders, or - for stdin."),
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, as fit -o writes.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Of text that is not UTF-8.")]
+Missing = Annotated[
+    list[str] | None, Option(metavar="TEXTS", help="More ways of writing a gap, such as -999,nd.")
+]
+Mark = Annotated[Decimal | None, Option(help="The decimal mark, if 1.234 leaves it in doubt.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
+Priors = Annotated[
+    str | None,
+    Option(metavar="WEIGHTS", help="frequency, uniform, or weights: MALE=1,FEMALE=3 or 1,3."),
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"culmen {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def culmen(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A Bayesian classifier for tables of measurements: which class, how sure, and why."""
+
+
+@app.command()
+def fit(
+    context: typer.Context,
+    tables: Tables,
+    target: Annotated[str, Option(metavar="COLUMN", help="The column that holds the classes.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Save the model, as JSON.")
+    ] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
+    model: Annotated[Shape, Option(help="auto chooses its own shape.")] = Shape.auto,
+    features: Annotated[
+        list[str] | None, Option(metavar="COLUMNS", help="Use only these: 'Culmen*,Body*'.")
+    ] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Leave these out.")] = None,
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COLUMNS", help="Their numbers are codes for categories.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None, Option(metavar="LABELS", help="Learn only these classes.")
+    ] = None,
+    priors: Priors = None,
+    estimate: Annotated[
+        Estimate | None, Option(help="How a fixed model estimates spread.  [default: unbiased]")
+    ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="COLUMN", help="How many cases each row stands for.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Fit and compare a model for each value.")
+    ] = None,
+    groups: Annotated[
+        str | None, Option(metavar="COLUMN", help="Hold out rows that share a value together.")
+    ] = None,
+    select: Annotated[
+        int | None, Option(metavar="N", min=1, help="Keep the best N features.")
+    ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    missing: Missing = None,
+    decimal: Mark = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Learn from labelled rows, and test on held-out ones."""
+    if estimate and model == Shape.auto:
+        raise typer.BadParameter(
+            "it needs --model naive, linear or quadratic.", None, None, "--estimate"
+        )
+    with guarded():
+        from culmen.cli import arguments, fit
+        from culmen.tables.files.training import Choices
+
+        lists = features or (), exclude or (), categorical or (), classes or ()
+        fit.run(
+            tables,
+            arguments.reading(sheet, encoding, missing, decimal),
+            Choices(target, *lists, weights, by, groups),
+            fit.Settings(model.value, priors, str(estimate or "unbiased"), select, scheduler),
+            fit.Outputs(output, report, json, context.obj),
+        )
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    tables: Tables,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="A .csv, .parquet or .xlsx file."),
+    ] = None,
+    certainty: Annotated[
+        float,
+        Option(metavar="P", min=0, max=1, help="Call a row only at this probability or more."),
+    ] = 0.0,
+    priors: Priors = None,
+    costs: Annotated[
+        str | None,
+        Option("--costs", metavar="COSTS", help="TRUTH:CALL=COST,... or rows: '0,1;5,0'."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMNS", help="Copy only these input columns.")
+    ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    missing: Missing = None,
+    decimal: Mark = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Write every row with its class and probabilities."""
+    with guarded():
+        from culmen.cli import arguments, predict
+
+        predict.run(
+            model,
+            tables,
+            arguments.reading(sheet, encoding, missing, decimal),
+            predict.Settings(certainty, priors, costs, keep, scheduler),
+            output,
+        )
+
+
+@app.command()
+def explain(
+    model: ModelFile,
+    measurements: Annotated[
+        list[str], Argument(metavar="NAME=VALUE", help="The start of a name is enough.")
+    ],
+    priors: Priors = None,
+    json: Json = False,
+) -> None:
+    """Show Bayes' rule at work, one measurement at a time."""
+    with guarded():
+        from culmen.cli import explain
+
+        explain.run(model, measurements, priors, json)
+
+
+@app.command()
+def export(
+    model: ModelFile,
+    to: Annotated[Form, Option(help="A linear model's field rule, or a scoring query.")],
+    dialect: Annotated[Dialect, Option(help="Of the query.")] = Dialect.sqlite,
+    table: Annotated[
+        str, Option(metavar="NAME", help="The table that the query scores.")
+    ] = "measurements",
+    certainty: Annotated[
+        float, Option(metavar="P", min=0, max=1, help="For the equation's cut-offs.")
+    ] = 0.95,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")
+    ] = None,
+) -> None:
+    """Turn a model into an equation or SQL."""
+    with guarded():
+        from culmen.cli import export
+
+        export.run(model, to.value, dialect.value, table, certainty, output)
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, Argument(help="Where its files go.")] = Path("culmen-demo"),
+) -> None:
+    """Classify the bundled penguins, and write a report."""
+    with guarded():
+        from culmen.cli import demo, run
+
+        demo.run(folder, run)

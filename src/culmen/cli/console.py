@@ -1,0 +1,120 @@
+"""Results on standard output; notes, progress and errors on standard error."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import typer
+
+from culmen.errors import DataError, DataWarning
+
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_said: set[str] = set()
+
+
+def plain(text: str) -> str:
+    """With control characters spelt out, so that no cell can command the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def show(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def show_json(result: dict[str, Any]) -> None:
+    import json
+
+    import msgspec
+
+    # msgspec writes NaN as null, and json then escapes whatever is not plain ASCII.
+    print(json.dumps(json.loads(msgspec.json.encode(result)), indent=1), flush=True)
+
+
+def tell(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def note(notes: Iterable[str]) -> None:
+    """Say each thing once in a command."""
+    for text in notes:
+        if text not in _said:
+            _said.add(text)
+            tell(f"Note: {text}")
+
+
+@contextmanager
+def progress(wanted: bool) -> Iterator[Callable[[float], None]]:
+    """A function that moves a bar to a share of the input. Only a terminal shows the bar."""
+    if not wanted or not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task, passes = bar.add_task("Reading", total=1.0), [0.0]
+
+        def move(share: float) -> None:
+            if share < passes[-1]:
+                passes.append(0.0)
+                bar.reset(task, description=f"Reading, pass {len(passes)}")
+            passes[-1] = share
+            bar.update(task, completed=share)
+
+        yield move
+
+
+@cache
+def _say_why_it_waits() -> None:
+    tell("Compiling for this machine. This happens once; later runs start quickly.")
+
+
+@contextmanager
+def _compile_notice() -> Iterator[None]:
+    from numba.core import event
+
+    members = {"on_start": lambda *_: _say_why_it_waits(), "on_end": lambda *_: None}
+    with event.install_listener("numba:compile", type("Notice", (event.Listener,), members)()):
+        yield
+
+
+def _drop_output() -> None:
+    """Python flushes standard output as it ends, and that must not fail a second time."""
+    with suppress(OSError, ValueError):
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Run a command: warnings become notes, and a user's mistake one line and an exit code."""
+    _said.clear()
+    try:
+        with warnings.catch_warnings(), _compile_notice():
+            warnings.simplefilter("always", DataWarning)
+            warnings.showwarning = lambda message, *_, **__: note([str(message)])
+            yield
+    except BrokenPipeError:
+        _drop_output()
+    except KeyboardInterrupt:
+        tell("Interrupted.")
+        raise typer.Exit(130) from None
+    except (DataError, OSError, MemoryError) as error:
+        _drop_output()
+        tell(f"Error: {_cause(error)}")
+        raise typer.Exit(1) from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer columns or classes."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)

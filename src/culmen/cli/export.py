@@ -1,0 +1,29 @@
+"""`culmen export`."""
+
+import sys
+from pathlib import Path
+
+from culmen.atomic import replacing
+from culmen.cli import console
+from culmen.export.equation import equation
+from culmen.export.sql import to_sql
+from culmen.model import file
+from culmen.tables.files.writers import check_outputs
+
+
+def run(
+    path: Path, form: str, dialect: str, table: str, certainty: float, output: Path | None
+) -> None:
+    model = file.load(path)
+    check_outputs([output], [path])
+    text = to_sql(model, table, dialect) if form == "sql" else str(equation(model, certainty))
+    data = (text.rstrip("\n") + "\n").encode()
+    if output is not None:
+        with replacing(output) as draft:
+            draft.write_bytes(data)
+    elif form != "sql" or sys.stdout.isatty():
+        console.show(text.rstrip("\n"))
+    else:
+        # A query must keep every character of a name.
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()

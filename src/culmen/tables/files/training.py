@@ -1,0 +1,210 @@
+"""A table in files as a fit needs it: chosen columns, numbers parsed, spellings settled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from culmen.errors import DataError, listing
+from culmen.tables.files.chunk import Chunk, Places
+from culmen.tables.files.features import Verdict, confirm, judge, pick, split_list, survey
+from culmen.tables.files.kinds import profile
+from culmen.tables.files.notation import NUMBER
+from culmen.tables.files.source import Source
+from culmen.tables.files.spelling import Labels, Spelling
+from culmen.tables.schema import find
+
+SURVEY_ROWS = 20_000
+"""The rows of a large table from which the kinds of its columns are settled."""
+PLACE = "\0place"
+"""A column that numbers each row by its file and line. No file's header can hold this name."""
+_FILE_STEP = 1 << 40
+
+
+class Choices(NamedTuple):
+    """Columns and classes as the user typed them."""
+
+    target: str
+    features: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    classes: Sequence[str] = ()
+    weights: str | None = None
+    by: str | None = None
+    groups: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """Those that may be whole column names."""
+        roles = [self.target, self.weights, self.by, self.groups]
+        return [*filter(None, roles), *split_list([*self.features, *self.exclude])]
+
+
+class Training:
+    """Iterate over it, as often as need be, for frames of the features, the roles and `PLACE`."""
+
+    def __init__(self, source: Source, choices: Choices) -> None:
+        self.source, names = source, source.names
+        self.target = names[find(choices.target, names)]
+        self.weights, self.by, self.groups = (
+            None if name is None else names[find(name, names)]
+            for name in (choices.weights, choices.by, choices.groups)
+        )
+        roles = [name for name in (self.target, self.weights, self.by, self.groups) if name]
+        if len(set(roles)) < len(roles):
+            raise DataError("--target, --weights, --by and --groups each need a column of its own.")
+        head = source.head(SURVEY_ROWS)
+        if not sum(chunk.frame.height for chunk in head):
+            raise DataError(f"{source.name} has column names, but no rows.")
+        categorical = pick(choices.categorical, names)
+        self._settle_labels(head, choices.classes, self.target in categorical)
+        self.features: list[str] = []
+        self.left_out: dict[str, str] = {}
+        self.numbers: list[str] = []
+        self.coded: list[str] = []
+        """The number columns that hold only a few small whole numbers."""
+        self.unlabelled = 0
+        """The rows with no label, once there has been a whole pass."""
+        self._choose(head, choices, categorical, roles)
+        missing = head[0].notation.missing
+        spelt = [name for name in (*self.features, self.by) if name and name not in self.numbers]
+        self._spellings = {
+            name: Spelling(survey(head, name).cast(pl.String), missing) for name in spelt
+        }
+        self._spellings[self.target] = self.labels
+        self._files: dict[str, int] = {}
+
+    def _settle_labels(self, head: list[Chunk], classes: Sequence[str], as_text: bool) -> None:
+        cells = pl.concat([chunk.text(self.target) for chunk in head])
+        typed = cells.drop_nulls()
+        if not classes and not as_text:
+            _require_classes(typed)
+        known = typed.unique(maintain_order=True).head(1000).to_list()
+        self.labels = Labels(cells, head[0].notation.missing, split_list(classes, known))
+        spelt = self.labels.apply(cells).drop_nulls().cast(pl.String).unique()
+        self.seen: list[str] = sorted(spelt.to_list())
+        """The classes of the first rows."""
+        whole = len(spelt) and spelt.str.contains(r"^(0|-?[1-9][0-9]{0,17})$").all()
+        self._label_type = pl.Int64 if whole and not as_text else None
+
+    def _choose(
+        self, head: list[Chunk], choices: Choices, categorical: list[str], roles: list[str]
+    ) -> None:
+        names = self.source.names
+        asked, excluded = pick(choices.features, names), pick(choices.exclude, names)
+        # A wildcard offers columns, and a name insists on one.
+        insisted = pick([p for p in split_list(choices.features, names) if "*" not in p], names)
+        if self.target in insisted:
+            raise DataError(f"{self.target!r} is the target, so it cannot be a feature too.")
+        offered = [name for name in asked or names if name not in roles and name not in excluded]
+        verdicts = judge((survey(head, name) for name in offered), survey(head, self.target))
+        if not self.source.small and any(verdict.provisional for verdict in verdicts.values()):
+            confirm(verdicts, head, self.source.chunks(), self.target)
+        for name in names:
+            if name not in roles and name not in verdicts:
+                self.left_out[name] = "excluded" if name in excluded else "not in --features"
+        for name, verdict in verdicts.items():
+            forced = name in insisted or (name in categorical and verdict.reason != "constant")
+            if verdict.reason and (not forced or verdict.reason == "empty"):
+                self.left_out[name] = verdict.reason
+                continue
+            self.features.append(name)
+            if name not in categorical:
+                self._settle_kind(head, name, verdict)
+        if not self.features:
+            reasons = [f"{name} ({reason})" for name, reason in self.left_out.items()]
+            found = f": {listing(reasons)}. Insist with --features" if reasons else ""
+            raise DataError(f"No column is left to learn from{found}.")
+
+    def _settle_kind(self, head: list[Chunk], name: str, verdict: Verdict) -> None:
+        own = verdict.profile
+        self.source.note(filter(None, [own.note]))
+        # Measurements padded with zeros look like codes, until the user asks for them.
+        padded = own.kind == "identifier" and head[0].text(name).str.contains(NUMBER).all()
+        if (own.numeric and own.kind != "category") or padded:
+            self.numbers.append(name)
+            cells = head[0].frame[name].head(2000).cast(pl.Float64, strict=False).drop_nulls()
+            if len(cells) >= 50 and cells.is_in([float(code) for code in range(8)]).all():
+                self.coded.append(name)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        unlabelled = 0
+        for chunk in self.source.chunks([*self.numbers, *filter(None, [self.weights])]):
+            frame = self._frame(chunk)
+            unlabelled += frame[self.target].null_count()
+            yield frame
+        self.unlabelled = unlabelled
+
+    def _frame(self, chunk: Chunk) -> pl.DataFrame:
+        remedy = "; or leave the column out with --exclude, or make it --categorical"
+        columns = {name: chunk.numbers(name, remedy) for name in self.numbers}
+        for name, spelling in self._spellings.items():
+            typed = chunk.frame[name]
+            columns[name] = spelling.apply(typed if typed.dtype == pl.String else chunk.text(name))
+        if self.weights:
+            columns[self.weights] = chunk.numbers(self.weights)
+        if self.groups:
+            columns[self.groups] = chunk.text(self.groups)
+        columns[self.target] = self._typed_labels(columns[self.target], chunk.places)
+        file = self._files.setdefault(chunk.places.file, len(self._files))
+        columns[PLACE] = pl.Series(chunk.places.lines + file * _FILE_STEP)
+        self.source.note(chunk.notes)
+        return pl.DataFrame(columns)
+
+    def _typed_labels(self, labels: pl.Series, places: Places) -> pl.Series:
+        if self._label_type is None:
+            return labels
+        numbers = labels.cast(pl.String).cast(self._label_type, strict=False)
+        if len(odd := (numbers.is_null() & labels.is_not_null()).arg_true()):
+            raise DataError(
+                f"{places.of(odd[0])}, column {self.target!r}: the classes so far were whole "
+                f"numbers, and this is {labels[odd[0]]!r}. Correct it, or add --categorical "
+                f"{self.target!r}."
+            )
+        return numbers
+
+    def place(self, number: int) -> str:
+        """The file and line that a value of `PLACE` stands for."""
+        return f"{list(self._files)[number // _FILE_STEP]} {number % _FILE_STEP}"
+
+    def lines(self, numbers: pl.Series) -> np.ndarray:
+        """The line of each value of `PLACE`, within its own file."""
+        return numbers.to_numpy() % _FILE_STEP
+
+    def identifiers(self) -> dict[str, list[str | None]]:
+        """The cells of the first two columns that name the rows of a small table."""
+        chunks = self.source.head(SURVEY_ROWS)
+        columns = (survey(chunks, name) for name in self.left_out)
+        naming = (column for column in columns if profile(column).kind == "identifier")
+        return {column.name: column.cast(pl.String).to_list() for column in islice(naming, 2)}
+
+    def finish(self) -> None:
+        """After a whole pass: check the classes that were asked for, and note merged spellings."""
+        self.labels.require_classes()
+        self.source.note(note for spelling in self._spellings.values() for note in spelling.notes())
+
+
+def _require_classes(labels: pl.Series) -> None:
+    """Refuse a target that measures or names its rows."""
+    name, rows = labels.name, len(labels)
+    counts = labels.unique_counts().to_numpy()
+    distinct = labels.unique(maintain_order=True)
+    remedy = f"Choose another --target, or add --categorical {name!r} if these are classes."
+    if len(distinct) and distinct.str.contains(NUMBER).sum() > 0.8 * len(distinct):
+        fractions = distinct.filter(distinct.str.contains(r"^[-+]?\d*[.,]\d*[1-9]\d*$"))
+        scattered = len(counts) > max(20, 1.5 * rows**0.5) and counts.max() > 3 * counts.min()
+        if len(fractions) or scattered:
+            shown = (fractions if len(fractions) else distinct)[0]
+            raise DataError(
+                f"The target {name!r} is continuous: it holds {len(counts):,} numbers, such as "
+                f"{shown}, and a classifier needs classes. {remedy}"
+            )
+    if len(counts) >= 10 and 2 * len(counts) > rows:
+        raise DataError(
+            f"The target {name!r} has {len(counts):,} values in {rows:,} rows, so it looks like an "
+            f"identifier or a measurement. {remedy}"
+        )

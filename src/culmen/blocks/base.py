@@ -92,7 +92,10 @@ class BlockSummary(Protocol):
 
 
 def new_scores(classes: int, count: int) -> np.ndarray:
-    """Room for a score for each class and row. Rows are padded to whole lanes."""
+    """Room for a score for each class and row. Rows are padded to whole lanes.
+
+    The padding may hold anything, NaN included: slice it off before NumPy does arithmetic on it.
+    """
     return np.empty((classes, -(-count // WIDTH) * WIDTH))
 
 

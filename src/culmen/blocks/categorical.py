@@ -25,6 +25,11 @@ def _check_size(classes: int, levels: int) -> None:
     limits.require(classes * levels, limits.TABLE_CELLS // 4, "classes x categories", remedy)
 
 
+def _separates(tally: np.ndarray) -> bool:
+    """Whether two or more classes had the column measured, and share none of its levels."""
+    return bool(((tally > 0).sum(axis=0) == 1).all() and tally.any(axis=1).sum() > 1)
+
+
 class Categorical(Record, frozen=True, tag="categorical"):
     """For each column, the probability of each level by class, and the weight of its evidence."""
 
@@ -106,8 +111,9 @@ class LevelCounts(Record, frozen=True, tag="level counts"):
     def estimate(self, context: Context) -> Estimate:
         notes = []
         sizes = np.array([table.shape[1] for table in self.counts])
-        if (sizes < 2).any():
-            notes.append(f"Left out, since it never varies: {named(context.names, sizes < 2)}.")
+        for left_out, why in [(sizes == 1, "never varies"), (sizes == 0, "is empty")]:
+            if left_out.any():
+                notes.append(f"Left out, since it {why}: {named(context.names, left_out)}.")
         used, tables, leaks, unique = np.flatnonzero(sizes > 1), [], [], []
         for j in used:
             tally = self.counts[j]
@@ -117,9 +123,9 @@ class LevelCounts(Record, frozen=True, tag="level counts"):
             tables.append(ratio(smoothed, smoothed.sum(axis=1, keepdims=True)))
             if sizes[j] > 20 and sizes[j] > 0.9 * tally.sum():
                 unique.append(j)
-            elif tally.sum() > 4 * sizes[j] and ((tally > 0).sum(axis=0) == 1).all():
+            elif tally.sum() > 4 * sizes[j] and _separates(tally):
                 leaks.append(j)
-        if leaks and len(context.classes) > 1:
+        if leaks:
             notes.append(
                 "Each of its values occurs in one class only, so it is a possible leak of the "
                 f"answer: {named(context.names, np.array(leaks))}. It is used; leave it out if new "

@@ -8,7 +8,7 @@ import numpy as np
 
 from culmen.blocks import normal
 from culmen.blocks.base import expect, new_scores
-from culmen.blocks.gaps import GappyRows, Precision
+from culmen.blocks.gaps import GappyRows, Precision, nested_groups
 from culmen.blocks.normal import Doubt, Tails
 from culmen.kernels import linalg
 from culmen.kernels import normal as kernels
@@ -17,6 +17,8 @@ from culmen.tables.schema import Record
 from culmen.tables.values import Columns, Values, as_columns
 
 _NO_TARGETS = np.empty((0, 0))
+_WIDE = 64
+"""Columns from which a row of mostly gaps costs more than a call from Python."""
 
 
 class Correlated(Record, frozen=True, tag="correlated"):
@@ -96,8 +98,14 @@ class Correlated(Record, frozen=True, tag="correlated"):
         return terms, np.full(WIDTH, float(self.mean.shape[1]))
 
     def marginal(self, columns: np.ndarray) -> Correlated:
-        covariance = self.covariance[:, columns[:, None], columns]
-        return Correlated(self.mean[:, columns], covariance, self.tails, self.doubt)
+        """The density of some columns. The last one is kept, since every chunk asks for it."""
+        last: Correlated
+        key, last = vars(self).get("_marginal", (None, self))
+        if key != columns.tolist():
+            covariance = self.covariance[:, columns[:, None], columns]
+            last = Correlated(self.mean.take(columns, 1), covariance, self.tails, self.doubt)
+            vars(self)["_marginal"] = columns.tolist(), last
+        return last
 
     def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
         columns = as_columns(values)
@@ -106,11 +114,11 @@ class Correlated(Record, frozen=True, tag="correlated"):
             where = columns.layout, columns.start, columns.count
             if kernels.linear(*where, self._frame[0][0], slopes, out):
                 return out
-        elif self._measure(columns, out):
-            kernels.to_log_density(out, *self._terms)
-            return out
         else:
+            finite = self._measure(columns, out)
             kernels.to_log_density(out, *self._terms)
+            if finite:
+                return out
         absent = columns.absent
         if absent.any() and not absent.all():
             present = np.flatnonzero(~absent)
@@ -133,21 +141,46 @@ class Correlated(Record, frozen=True, tag="correlated"):
     def _measure_with_gaps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Distances and log determinants (classes, rows) over the observed cells; their number.
 
-        A row's marginal distance is its full distance once each gap holds its conditional mean.
+        Each row takes the cheaper road: over its few gaps, or over its few values.
         """
-        gappy = GappyRows.sorted(normal.held_in(rows, self.mean, self.covariance.diagonal(0, 1, 2)))
-        distance, log_det = np.empty((2, len(self.mean), len(rows)))
-        one = new_scores(1, len(rows))
+        rows = normal.held_in(rows, self.mean, self.covariance.diagonal(0, 1, 2))
+        seen, width = ~np.isnan(rows), rows.shape[1]
+        dimensions = seen.sum(axis=1)
+        found = np.zeros((2, len(self.mean), len(rows)))
+        rest = dimensions > 0
+        for members, order in nested_groups(seen, dimensions) if width >= _WIDE else ():
+            found[:, :, members] = self._over_values(rows[members], order, dimensions[members])
+            rest[members] = False
+        if rest.all():
+            found = self._over_gaps(rows)
+        elif rest.any():
+            found[:, :, rest] = self._over_gaps(rows[rest])
+        return found[0], found[1], dimensions
+
+    def _over_gaps(self, rows: np.ndarray) -> np.ndarray:
+        """A row's marginal distance is its full one, once each gap holds its conditional mean."""
+        gappy, one = GappyRows.sorted(rows), new_scores(1, len(rows))
+        found = np.empty((2, len(self.mean), len(rows)))
         for c in range(len(self.mean)):
             g = 0 if self.shared else c
             filled, lost = self._precision.complete(gappy, np.full(len(rows), c, np.int32))
             centre, whitener = self.mean[c : c + 1].copy(), self.whitener[g : g + 1]
             kernels.distances(filled.layout, 0, len(rows), centre, whitener, _NO_TARGETS, one)
-            distance[c, gappy.order] = one[0, : len(rows)]
-            log_det[c, gappy.order] = self.log_det[g] + lost
-        dimensions = rows.shape[1] - np.isnan(rows).sum(axis=1)
-        log_det[:, dimensions == 0] = 0.0
-        return distance, log_det, dimensions
+            found[0, c, gappy.order] = one[0, : len(rows)]
+            found[1, c, gappy.order] = self.log_det[g] + lost
+        return found
+
+    def _over_values(self, rows: np.ndarray, order: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Rows that hold the first `sizes` columns of `order` share one factorisation."""
+        own, found = self.marginal(order), np.empty((2, len(self.mean), len(rows)))
+        held, values = np.arange(len(order)) < sizes[:, None], rows[:, order]
+        log_dets = 2 * np.log(own.factor.diagonal(0, 1, 2)).cumsum(axis=1)
+        found[1] = log_dets[:, sizes - 1]
+        for c, mean in enumerate(own.mean):
+            whitener = own.whitener[0 if own.shared else c, : len(order)]
+            white = linalg.product(np.where(held, values - mean, 0.0), whitener.T) * held
+            found[0, c] = np.einsum("ij,ij->i", white, white)
+        return found
 
     def distances(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
         """Squared Mahalanobis distances (classes, rows) over the observed cells; their number."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,23 @@ def pattern_order(rows: np.ndarray, codes: np.ndarray | None) -> tuple[np.ndarra
         keys += codes.astype(np.int64) << 32
     order = np.argsort(keys, kind="stable")
     return order, np.diff(keys[order], prepend=-1) != 0
+
+
+def nested_groups(seen: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows that are cheaper over their values than their gaps, as (rows, columns in order).
+
+    Each row of a group has its values in the first `sizes[row]` of the group's columns.
+    """
+    width, some = seen.shape[1], np.flatnonzero(sizes)
+    order = np.argsort(-seen.sum(axis=0), kind="stable")
+    if (seen[:, order] == (np.arange(width) < sizes[:, None])).all():
+        # The steps of an explanation are like this, and so is a survey that people abandon.
+        if len(some) and ((width - np.unique(sizes[some])) ** 3.0).sum() > sizes.max() ** 3.0:
+            yield some, order[: sizes.max()]
+    elif len(sparse := some[sizes[some] * 4 <= width]):
+        order, fresh = pattern_order(np.where(seen[sparse], 0.0, np.nan), None)
+        for members in np.split(sparse[order], np.flatnonzero(fresh)[1:]):
+            yield members, np.flatnonzero(seen[members[0]])
 
 
 class GappyRows(NamedTuple):

@@ -105,7 +105,7 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
         columns = as_columns(values)
         out, bounds = np.empty((3, classes, columns.width)), np.empty((2, columns.width))
         moments.column_moments(columns.layout, columns.start, codes, weights, out, bounds)
-        normal.check_finite(out)
+        normal.check_range(bounds, out)
         return ColumnMoments(out[0], out[1], np.maximum(out[2], 0.0), bounds)
 
     def merge(self, other: ColumnMoments) -> ColumnMoments:
@@ -124,7 +124,8 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
         used = normal.varying(self.bounds, context, notes)
         if not len(used):
             return Estimate(None, used, notes)
-        seen, mean, squares = self.observed[:, used], self.mean[:, used], self.squares[:, used]
+        seen, mean, squares = (a.take(used, 1) for a in (self.observed, self.mean, self.squares))
+        self._note_copies(used, squares, context, notes)
         spread = normal.has_spread(squares, seen, mean)
         df = normal.divisor(seen, 1.0)
         count = seen if context.recipe.estimate == "mle" else df
@@ -148,6 +149,25 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
         mean = normal.stand_in_means(seen, mean)
         variance = np.maximum(variance, 1e-300)
         return Estimate(Independent(mean, variance, tails, Doubt(df, inflation)), used, notes)
+
+    def _note_copies(
+        self, used: np.ndarray, squares: np.ndarray, context: Context, notes: list[str]
+    ) -> None:
+        """Name columns with the very moments of an earlier one. No other copy can be seen here."""
+        if len(set(squares.sum(axis=0).tolist())) == len(used):
+            return
+        # Columns of a few small whole numbers, or with few rows that differ, agree by chance.
+        reach = np.ptp(self.bounds[:, used], axis=0)
+        whole = (self.bounds[:, used] % 1 == 0).all(axis=0) & (reach < 20)
+        varied = ((squares > 0) | (self.observed[:, used] < 2)).all(axis=0)
+        rich = used[~whole & varied & (squares.sum(axis=0) > reach**2)]
+        keys = np.concatenate([self.mean[:, rich], self.squares[:, rich], self.bounds[:, rich]])
+        copies = np.delete(rich, np.unique(keys, axis=1, return_index=True)[1])
+        if len(copies):
+            notes.append(
+                "It seems to be a copy of another column, and a naive model counts its evidence "
+                f"twice: {normal.named(context.names, copies)}. Leave it out."
+            )
 
     def check(self, classes: int, width: int) -> None:
         expect("observed", self.observed, (classes, width), 0.0)

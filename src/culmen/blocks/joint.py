@@ -1,12 +1,12 @@
-"""Means and scatter matrices, and the covariances estimated from them."""
+"""Means and scatter matrices, and the density estimated from them."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from culmen import limits
-from culmen.blocks import normal
-from culmen.blocks.base import Context, Estimate, Placement, expect, placed, ratio
+from culmen.blocks import covariance, normal
+from culmen.blocks.base import Context, Estimate, Placement, Recipe, expect, placed
 from culmen.blocks.correlated import Correlated
 from culmen.blocks.normal import Doubt, Tails
 from culmen.kernels import linalg, moments
@@ -43,7 +43,7 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         count = moments.joint_moments(
             values.layout, values.start, codes, weights, weight, mean, scatter, bounds, gappy
         )
-        normal.check_finite(bounds, scatter.diagonal(0, 1, 2))
+        normal.check_range(bounds, scatter.diagonal(0, 1, 2))
         observed = np.repeat(weight[:, None], width, axis=1)
         return JointMoments(pooled, weight, mean, scatter, observed, bounds), gappy[:count]
 
@@ -95,139 +95,48 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         used = normal.varying(self.bounds, context, notes)
         if not len(used):
             return Estimate(None, used, notes)
-        own = self.select(used)
-        covariance, df, count = own._textbook(context)
-        factor, shares = linalg.cholesky(covariance)
-        failed = own._failed(shares, df)
-        if failed.any():
-            copies = own._redundant()
-            if copies.any():
-                shown = normal.named(context.names, used[copies])
-                notes.append(f"Left out, since it follows exactly from other columns: {shown}.")
+        own, recipe = self.select(used), context.recipe
+        found = covariance.textbook(own, recipe)
+        if found.failed.any():
+            # Shrinkage gives a copy some spread of its own, so the choice of one would matter.
+            if not recipe.shrinkage and (copies := covariance.redundant(own)).any():
+                notes.append(own._note_copies(copies, normal.named(context.names, used[copies])))
                 used = used[~copies]
                 own = self.select(used)
-            context = context._replace(names=[context.names[j] for j in used])
-            covariance, df, count = own._borrowing(context, notes)
-        elif self.pooled:
-            few = (self.weight > 0) & (self.weight <= 2) & (self.weight.sum() > len(self.weight))
+                found = covariance.textbook(own, recipe)
+            if found.failed.any():
+                context = context._replace(names=[context.names[j] for j in used])
+                found = covariance.borrowed(own, found, context, notes)
+        if self.pooled or (recipe.pooling and not found.failed.any()):
+            few = ((self.weight == 1) | (self.weight == 2)) & (self.weight.max() > 1)
             normal.note_borrowing(few, "only one or two rows", context, notes)
-        density = own._density(covariance, df, count, context)
-        if not failed.any() and density.covariance is covariance:
-            vars(density)["factor"] = factor  # Spares a second factorisation.
-        return Estimate(density, used, notes)
+        return Estimate(own._density(found, recipe), used, notes)
 
-    def _textbook(self, context: Context) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Covariances, their degrees of freedom, and their divisors over those."""
-        recipe, df = context.recipe, self.df
-        weight = self.weight.sum(keepdims=True) if self.pooled else self.weight
-        count = weight if recipe.estimate == "mle" else df
-        covariance = ratio(self.scatter, count[:, None, None])
-        bias = ratio(count, df)
-        if recipe.pooling and not self.pooled:
-            share, counted = recipe.pooling, self.spread.any(axis=1)
-            pooled = ratio(self.scatter.sum(axis=0), count[counted].sum(keepdims=True))
-            covariance = (1 - share) * covariance + share * pooled
-            # Satterthwaite's rule for a weighted sum of a class's scatter and the others'.
-            df = df * counted
-            whole = max(df.sum(), 1.0)
-            mine = 1 - share + share * df / whole
-            df = 1 / (mine**2 / np.maximum(df, 1.0) + (share / whole) ** 2 * (whole - df) + 1e-300)
-        if recipe.shrinkage:
-            covariance = _shrunk(covariance, recipe.shrinkage)
-            df = df + recipe.shrinkage * (self.mean.shape[1] - 1)
-        return covariance, df, bias
+    def _note_copies(self, copies: np.ndarray, shown: str) -> str:
+        note = f"Left out, since it follows exactly from other columns: {shown}."
+        squares, reach = self.scatter.diagonal(0, 1, 2).sum(axis=0), np.ptp(self.bounds, axis=0)
+        if self.weight.sum() > 20 and (copies & (squares > 0) & (squares < 1.5 * reach**2)).any():
+            note += " One row holds nearly all of its spread; check that row for typos."
+        return note
 
-    def _failed(self, shares: np.ndarray, df: np.ndarray) -> np.ndarray:
-        """Which covariances have no textbook answer."""
-        failed = (shares < linalg.DEPENDENT).any(axis=1)
-        plain = df == self.df
-        failed |= plain & ~self.spread.all(axis=1)
-        if not self.pooled:
-            failed |= plain & (self.weight == 2)
-        return np.asarray(failed)
-
-    def _redundant(self) -> np.ndarray:
-        """Columns that follow from earlier ones over all rows, and not just for want of rows."""
-        within, width = self.scatter.sum(axis=0), self.mean.shape[1]
-        centred = (self.mean - self.weight @ self.mean / self.weight.sum()) * np.sqrt(self.weight)[
-            :, None
-        ]
-        copies = linalg.dependent_columns(within + linalg.product(centred.T, centred))
-        varies = self.spread.any(axis=0)
-        # Classes very far apart make any two columns look alike, so the scatter within must agree.
-        if varies.any():
-            copies[varies] &= linalg.dependent_columns(within[np.ix_(varies, varies)])
-        rows = self.weight.sum()
-        return np.asarray(copies & (rows < 2 or rows - len(self.weight) > width - copies.sum()))
-
-    def _borrowing(
-        self, context: Context, notes: list[str]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `_textbook`, but a covariance that fails takes pretend rows from the pooled one."""
-        covariance, df, bias = self._textbook(context)
-        failed = self._failed(linalg.cholesky(covariance)[1], df)
-        if not failed.any():
-            return covariance, df, bias
-        width, spread = self.mean.shape[1], self.spread
-        scatter = self.scatter * spread[:, :, None] * spread[:, None]
-        own_df = self.df * (spread.any(axis=1) | (self.df > 1))
-        variance = ratio(scatter.diagonal(0, 1, 2), own_df[:, None])
-        lent = normal.reference_variance(variance, self.observed, self.mean, context.names, notes)
-        whole = max(own_df.sum(), 1e-300)
-        pooled = scatter.sum(axis=0) / whole
-        # A pooled variance far above the usual class's is one class's typo, and is not lent on.
-        usual = (pooled.diagonal() > 0) & (pooled.diagonal() < 100 * lent)
-        scale = np.where(usual, 1.0, np.sqrt(ratio(lent, pooled.diagonal())))
-        pooled *= scale[:, None] * scale
-        pooled[np.diag_indices(width)] = np.where(usual, pooled.diagonal(), lent)
-        pooled = _shrunk(pooled, context.recipe.shrinkage)
-        if (linalg.cholesky(pooled[None])[1] < linalg.DEPENDENT).any():
-            pooled = _shrunk(pooled, width / (width + max(whole, 1.0)))
-            notes.append(
-                f"Correlations were moved toward zero: {self.weight.sum():,.0f} rows do not "
-                f"settle the covariance of {width:,} columns."
-            )
-        few = (self.weight > 0) & (self.weight <= (2 if self.pooled else max(width, 2)))
-        if self.pooled:
-            normal.note_borrowing(few, "only one or two rows", context, notes)
-            return pooled[None], np.maximum(df, width + 2.0), bias * 0 + 1
-        pretend = np.where(few, float(width), 1.0)[failed]
-        scatter = _shrunk(scatter[failed], context.recipe.shrinkage)
-        rows = own_df[failed] + pretend
-        covariance[failed] = (scatter + pretend[:, None, None] * pooled) / rows[:, None, None]
-        # A wild class can still swamp what it borrowed.
-        still = (linalg.cholesky(covariance)[1] < linalg.DEPENDENT).any(axis=1)
-        covariance[still] = _shrunk(covariance[still], 1e-6)
-        df, bias = df.copy(), np.where(failed, 1.0, bias)
-        df[failed] = np.maximum(rows, width + 2.0)
-        normal.note_borrowing(failed & few, f"too few rows for {width:,} columns", context, notes)
-        flat = failed & ~few & (self.weight > 0)
-        still_columns = (~spread & (self.observed > 0))[flat].any(axis=0) & spread.any(axis=0)
-        if still_columns.any():
-            why = f"no variation in {normal.named(context.names, still_columns)}"
-            normal.note_borrowing(flat & (~spread).any(axis=1), why, context, notes)
-        why = "its columns depend on each other exactly"
-        normal.note_borrowing(flat & spread.all(axis=1), why, context, notes)
-        return covariance, df, bias
-
-    def _density(
-        self, covariance: np.ndarray, df: np.ndarray, bias: np.ndarray, context: Context
-    ) -> Correlated:
-        classes, width = self.mean.shape
-        blind = self.observed == 0
-        if blind.any():
-            # A stand-in mean must not pull on the columns that the class did have measured.
-            check_size(classes, width)
-            apart = (blind[:, :, None] | blind[:, None]) & ~np.eye(width, dtype=bool)
-            covariance = np.where(apart, 0.0, covariance)
-        df = np.where(df < width, width + 2.0, df) + np.zeros(classes)
-        inflation = (1 + 1 / np.maximum(self.weight, 1.0)) * np.where(bias > 0, bias, 1.0)
-        dof = df - width + 1
-        tails = (
-            Tails(dof, inflation * df / dof) if context.recipe.estimate == "predictive" else None
-        )
+    def _density(self, found: covariance.Covariances, recipe: Recipe) -> Correlated:
+        (classes, width), matrix = self.mean.shape, found.matrix
+        if not self.observed.all():
+            blind = (self.observed == 0) & (self.weight > 0)[:, None]
+            # Such columns are scored last, a group at a time (see `Model.scores`). A class's
+            # stand-in mean in one group must not pull on the next.
+            if len(np.unique(blind[:, blind.any(axis=0)], axis=1).T) > 1:
+                check_size(classes, width)
+                matrix = covariance.uncoupled(matrix, blind)
+        df = np.where(found.df < width, width + 2.0, found.df) + np.zeros(classes)
+        bias = np.where(found.bias > 0, found.bias, 1.0)
+        inflation, dof = (1 + 1 / np.maximum(self.weight, 1.0)) * bias, df - width + 1
+        tails = Tails(dof, inflation * df / dof) if recipe.estimate == "predictive" else None
         mean = normal.stand_in_means(self.observed, self.mean)
-        return Correlated(mean, covariance, tails, Doubt(df, inflation))
+        density = Correlated(mean, matrix, tails, Doubt(df, inflation))
+        if found.factor is not None and matrix is found.matrix:
+            vars(density)["factor"] = found.factor  # Spares a second factorisation.
+        return density
 
     def check(self, classes: int, width: int) -> None:
         expect("weight", self.weight, (classes,), 0.0)
@@ -235,8 +144,3 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         expect("scatter", self.scatter, (1 if self.pooled else classes, width, width))
         expect("observed", self.observed, (classes, width), 0.0)
         expect("bounds", self.bounds, (2, width))
-
-
-def _shrunk(covariance: np.ndarray, amount: float) -> np.ndarray:
-    """Correlations times (1 - amount)."""
-    return np.asarray(covariance * (1 - amount * ~np.eye(covariance.shape[-1], dtype=bool)))

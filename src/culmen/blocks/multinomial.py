@@ -3,22 +3,47 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from culmen import limits
-from culmen.blocks.base import BadCell, Context, Estimate, Placement, expect, new_scores, placed
+from culmen.blocks.base import (
+    BadCell,
+    Context,
+    Estimate,
+    Placement,
+    expect,
+    new_scores,
+    placed,
+    ratio,
+)
+from culmen.blocks.normal import LARGEST, stand_in_means
 from culmen.kernels import counts
 from culmen.kernels.lanes import WIDTH
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Record
-from culmen.tables.values import Values
+from culmen.tables.values import SparseRows, Values
+
+
+def _gaps(cells: tuple[np.ndarray, np.ndarray, np.ndarray], width: int) -> Any:
+    """A sparse matrix with 1 for each gap, or `None` if there is none."""
+    starts, columns, numbers = cells
+    own = slice(starts[0], starts[-1])
+    if numbers.dtype.kind != "f" or not (missing := np.isnan(numbers[own])).any():
+        return None
+    from scipy.sparse import csr_array
+
+    at = np.flatnonzero(missing) + starts[0]
+    rows = np.searchsorted(starts, at, "right") - 1
+    return csr_array((np.ones(len(at)), (rows, columns[at])), (len(starts) - 1, width))
 
 
 class Multinomial(Record, frozen=True, tag="multinomial"):
     """Each class's probability of each column, and its usual number of draws in a row.
 
-    The likelihood is that of the draws in one given order, as in scikit-learn. A gap is no draw.
+    The likelihood is that of the draws in one given order, as in scikit-learn. With gaps, it is
+    conditional on the draws having fallen in the columns that were counted.
     """
 
     probability: np.ndarray
@@ -35,8 +60,15 @@ class Multinomial(Record, frozen=True, tag="multinomial"):
     def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
         out = new_scores(len(self.probability), values.count)
         out[:, values.count :] = 0.0
-        if not counts.score_sparse(*values.csr(), self._table, out):
+        cells = values.csr()
+        if not counts.score_sparse(*cells, self._table, out):
             raise BadCell
+        if (gaps := _gaps(cells, values.width)) is not None:
+            starts, _, numbers = cells
+            rows = np.repeat(np.arange(values.count), np.diff(starts))
+            draws = np.bincount(rows, np.nan_to_num(numbers[starts[0] : starts[-1]]), values.count)
+            counted = np.maximum(1 - gaps @ self.probability.T, 1e-15)
+            out[:, : values.count] -= draws * np.log(counted.T)
         return out
 
     def typicality(self, values: Values) -> None:
@@ -58,36 +90,56 @@ class Totals(Record, frozen=True, tag="totals"):
 
     totals: np.ndarray
     weight: np.ndarray
+    missing: np.ndarray | None = None
+    """The weight of the gaps by (class, column), if there were any."""
 
     @staticmethod
     def of(batch: Batch) -> Totals:
         shape = len(batch.classes), batch.values.width
         remedy = "Use a smaller vocabulary."
         limits.require(shape[0] * shape[1], limits.TABLE_CELLS, "classes x columns", remedy)
-        totals = np.zeros(shape)
-        if not counts.tally_sparse(*batch.values.csr(), batch.codes, batch.weights, totals):
+        totals, cells, missing = np.zeros(shape), batch.values.csr(), None
+        if not counts.tally_sparse(*cells, batch.codes, batch.weights, totals):
             raise BadCell
-        return Totals(totals, batch.class_weights())
+        if totals.max() > LARGEST**2:
+            raise BadCell
+        if (gaps := _gaps(cells, shape[1])) is not None:
+            missing = np.zeros(shape)
+            counts.tally_sparse(*SparseRows(gaps).csr(), batch.codes, batch.weights, missing)
+        return Totals(totals, batch.class_weights(), missing)
 
     @property
-    def observed(self) -> None:
-        return None
+    def observed(self) -> np.ndarray | None:
+        if self.missing is None:
+            return None
+        weight = self.weight[:, None]
+        return np.where(self.missing < weight * (1 - 1e-12), weight - self.missing, 0.0)
 
     def merge(self, other: Totals) -> Totals:
-        return Totals(self.totals + other.totals, self.weight + other.weight)
+        gaps = [own.missing for own in (self, other) if own.missing is not None]
+        missing = np.sum(gaps, axis=0) if gaps else None
+        return Totals(self.totals + other.totals, self.weight + other.weight, missing)
 
     def place(self, placement: Placement) -> Totals:
-        return Totals(
-            placed(self.totals, placement.classes), placed(self.weight, placement.classes)
-        )
+        old = placement.classes
+        missing = None if self.missing is None else placed(self.missing, old)
+        return Totals(placed(self.totals, old), placed(self.weight, old), missing)
 
     def estimate(self, context: Context) -> Estimate:
-        drawn = self.totals.sum(axis=1)
-        smoothed = self.totals + np.where(drawn > 0, context.recipe.smoothing, 1.0)[:, None]
+        totals, used = self.totals, np.arange(self.totals.shape[1])
+        if (seen := self.observed) is not None:
+            # Each gap counts as its column's mean, or columns with gaps would seem rare.
+            used = np.flatnonzero(seen.any(axis=0))
+            totals = (stand_in_means(seen, ratio(totals, seen)) * self.weight[:, None])[:, used]
+            if not len(used):
+                return Estimate(None, used, [])
+        drawn = totals.sum(axis=1)
+        smoothed = totals + np.where(drawn > 0, context.recipe.smoothing, 1.0)[:, None]
         smoothed /= smoothed.sum(axis=1, keepdims=True)
-        density = Multinomial(smoothed, drawn / np.maximum(self.weight, 1e-300))
-        return Estimate(density, np.arange(smoothed.shape[1]), [])
+        return Estimate(Multinomial(smoothed, ratio(drawn, self.weight)), used, [])
 
     def check(self, classes: int, width: int) -> None:
         expect("totals", self.totals, (classes, width), 0.0)
         expect("weight", self.weight, (classes,), 0.0)
+        if self.missing is not None:
+            expect("missing", self.missing, (classes, width), 0.0)

@@ -7,9 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from culmen.blocks.base import BadCell, Context, expect, ratio
-from culmen.errors import listing
+from culmen.errors import DataError, listing
 from culmen.kernels.reshape import FARTHEST
 from culmen.tables.schema import Record
+
+LARGEST, SMALLEST = 1e140, 1e-140
+"""The limits of a training value, and of a column's range, within which squares are safe."""
 
 
 class Tails(Record, frozen=True):
@@ -63,8 +66,9 @@ def held_in(rows: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndar
     return np.asarray(np.clip(rows, mean.min(axis=0) - reach, mean.max(axis=0) + reach))
 
 
-def check_finite(*sums: np.ndarray) -> None:
-    if not all(np.isfinite(array).all() for array in sums):
+def check_range(bounds: np.ndarray, sums: np.ndarray) -> None:
+    """Refuse values, or weights, so large that sums of squares overflow now or in a merge."""
+    if bounds[0].min() < -LARGEST or bounds[1].max() > LARGEST or not np.isfinite(sums).all():
         raise BadCell
 
 
@@ -84,6 +88,9 @@ def varying(bounds: np.ndarray, context: Context, notes: list[str]) -> np.ndarra
     """The columns whose values differ by more than rounding; the others get a note."""
     low, high = bounds / 4
     differs = high - low > 1e-15 * np.maximum(abs(low), abs(high))
+    if (tiny := differs & (high - low < SMALLEST / 4)).any():
+        shown = named(context.names, tiny)
+        raise DataError(f"The values of {shown} are too small to work with. Change the unit.")
     if not differs.all():
         for left_out, why in [(~differs & (low <= high), "never varies"), (low > high, "is empty")]:
             if left_out.any():

@@ -87,8 +87,8 @@ class CountMoments(Record, frozen=True, tag="count moments"):
     def estimate(self, context: Context) -> Estimate:
         notes: list[str] = []
         used = normal.varying(self.moments.bounds, context, notes)
-        seen = self.observed[:, used]
-        mean = normal.stand_in_means(seen, self.moments.mean[:, used])
+        seen = self.observed.take(used, 1)
+        mean = normal.stand_in_means(seen, self.moments.mean.take(used, 1))
         # A class of zeros alone gets half a count, so that a first count does not rule it out.
         half = np.minimum(0.5 / np.maximum(seen, 1.0), ratio((seen * mean).sum(0), seen.sum(0)))
         return Estimate(Poisson(np.where(mean > 0, mean, half)) if len(used) else None, used, notes)

@@ -105,10 +105,10 @@ def review_gaps(
     # Fewest blind classes first: an order that does not depend on the order of the columns.
     order = sorted(groups, key=lambda blind: (len(blind), blind))
     notes = [
-        f"Never measured in class {named(classes, np.array(blind))}, and so no evidence for or "
+        f"Never measured in class {named(classes, arrived)}, and so no evidence for or "
         f"against it: {named(names, np.array(groups[blind]))}."
         for blind in order
-        if counts[list(blind)].any()
+        if len(arrived := np.array([c for c in blind if counts[c]]))
     ]
     if telling:
         notes.append(

@@ -9,15 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from culmen.blocks.categorical import Categorical
 from culmen.errors import DataError, listing, warn
 from culmen.kernels.threads import spans
 from culmen.model.decide import ATYPICAL, fit_and_presence
 from culmen.model.model import Model
+from culmen.model.term import Term
 from culmen.tables.batch import Mismatches, scoring_values
 from culmen.tables.cells import is_a, is_gap
 from culmen.tables.frames import open_table
 from culmen.tables.schema import Label, find, match
 from culmen.tables.values import Columns
+
+_CELLS = 1 << 20
+"""Cells of the rows that are built from one row at a time."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +180,9 @@ def explain(model: Model, row: Any) -> Explanation:
             raw[0, j] = None if is_gap(value) else value
         noted = Mismatches()
         values = scoring_values(raw, schema, noted).dense()[0]
+        if not cells.keys().isdisjoint(tallies := schema.groups.get("multinomial", ())):
+            # Whoever lists the words of a message means that the others do not occur.
+            values[[j for j in tallies if j not in cells]] = 0.0
         for message in noted.messages():
             warn(message)
     else:
@@ -186,14 +194,16 @@ def explain(model: Model, row: Any) -> Explanation:
         if values[j] == values[j] and (values[j] or schema.families[j] != "multinomial")
     ]
     whole = Columns.of_matrix(values[None])
+    model.posterior(whole)  # Refuses a cell that the model cannot take, as row 0.
     (typicality,), (measured,) = fit_and_presence(model, whole)
-    relative = any(term.weight != 1.0 or term.transforms for term in model.terms)
+    relative = any(_is_weighted(term) for term in model.terms)
     steps, prior, before = [], model.priors, np.zeros(len(model.classes))
-    for start, stop in spans(len(order), max(1, (1 << 20) // len(values))):
-        # Row i holds the first i + 1 measurements, and gaps for the rest.
-        rank = np.full(len(values), len(order))
-        rank[order] = np.arange(len(order))
-        rows = Columns.of_matrix(np.where(rank <= np.arange(start, stop)[:, None], values, np.nan))
+    rank = np.full(len(values), len(order))
+    rank[order] = np.arange(len(order))
+    blank = np.where(np.array(schema.families) == "multinomial", values * 0, np.nan)
+    for start, stop in spans(len(order), max(1, _CELLS // len(values))):
+        # Row i holds the first i + 1 measurements, and nothing for the rest.
+        rows = Columns.of_matrix(np.where(rank <= np.arange(start, stop)[:, None], values, blank))
         scored = zip(
             order[start:stop], model.log_likelihood(rows), model.posterior(rows), strict=True
         )
@@ -211,16 +221,28 @@ def explain(model: Model, row: Any) -> Explanation:
     )
 
 
+def _is_weighted(term: Term) -> bool:
+    """Whether a term's scores are something other than the density of its columns as measured."""
+    tempered = isinstance(term.density, Categorical) and term.density.evidence is not None
+    return term.weight != 1.0 or term.transforms is not None or tempered
+
+
+def _fits(model: Model, values: np.ndarray, columns: np.ndarray, alone: bool) -> np.ndarray:
+    """The row's typicality with each of `columns` alone, or else with each one left out."""
+    found = []
+    for start, stop in spans(len(columns), max(1, _CELLS // len(values))):
+        kept = (np.arange(len(values)) == columns[start:stop, None]) == alone
+        found.append(fit_and_presence(model, Columns.of_matrix(np.where(kept, values, np.nan)))[0])
+    return np.concatenate(found)
+
+
 def _out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
     """Blank the measurement whose absence helps most, up to five times, until the row fits."""
     values = values.copy()
     culprits: list[str] = []
     numeric = np.isin(model.schema.families, ("normal", "poisson"))
     while len(culprits) < 5 and len(left := np.flatnonzero(numeric & ~np.isnan(values))):
-        alone = np.where(np.arange(len(values)) == left[:, None], values, np.nan)
-        own_fit = fit_and_presence(model, Columns.of_matrix(alone))[0]
-        without = np.where(np.isnan(alone), values, np.nan)
-        rest_fit = fit_and_presence(model, Columns.of_matrix(without))[0]
+        own_fit, rest_fit = (_fits(model, values, left, alone) for alone in (True, False))
         # A value that fits no class even on its own is to blame before any that only disagrees.
         worst = own_fit.argmin() if own_fit.min() < ATYPICAL / len(left) else rest_fit.argmax()
         culprits.append(model.schema.names[left[worst]])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from culmen.blocks.families import COUNTS
+from culmen.blocks.normal import LARGEST
 from culmen.errors import CellError, DataError
 from culmen.kernels.threads import spans
 from culmen.tables.schema import Schema
@@ -14,7 +15,7 @@ def find_fault(values: Values, schema: Schema, counted: np.ndarray | None = None
     counts = np.isin(schema.families, COUNTS)
     for start, stop in spans(values.count, max(1, (1 << 20) // values.width)):
         rows = values.slice(start, stop).dense()
-        limit = np.where(counts, 1e300, np.finfo(float).max) if counted is None else 1e150
+        limit = np.where(counts, 1e300, np.finfo(float).max) if counted is None else LARGEST
         bad = (abs(rows) > limit) | (counts & (rows < 0))
         if counted is not None:
             bad &= counted[start:stop, None]

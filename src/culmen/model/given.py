@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from culmen.blocks.base import Recipe
+from culmen.blocks.base import Kind, Recipe
 from culmen.blocks.correlated import Correlated
 from culmen.blocks.independent import Independent
+from culmen.blocks.joint import check_size
+from culmen.blocks.normal import LARGEST, SMALLEST
 from culmen.errors import DataError, listing
 from culmen.model.estimate import ACCOUNTS, require_classes
 from culmen.model.model import Model
@@ -46,6 +48,47 @@ def _stack(what: str, given: Any, classes: Sequence[Label], keys: list[Any] | No
         raise DataError(f"{what} must be numbers, in the same shape for every class.") from None
 
 
+def _variances(
+    sds: Any, classes: Sequence[Label], keys: list[Any] | None, width: int
+) -> np.ndarray:
+    sd = _stack("sds", sds, classes, keys).reshape(len(classes), -1)
+    if sd.shape[1] not in (1, width) or not ((sd >= SMALLEST) & (sd <= LARGEST)).all():
+        raise DataError(
+            f"sds must be finite and above 0: one number, or one for each of the {width} means."
+        )
+    return np.asarray(sd**2 + np.zeros(width))
+
+
+def _covariances(
+    given: Any, classes: Sequence[Label], keys: list[Any] | None, width: int
+) -> np.ndarray:
+    covariance = _stack("covariances", given, classes, keys)
+    if covariance[0].size != width**2 or (width > 1 and covariance.ndim != 3):
+        raise DataError(f"Each covariance must be {width} x {width}, to match the means.")
+    if not np.isfinite(covariance).all():
+        raise DataError("covariances must be finite numbers.")
+    return covariance.reshape(-1, width, width)
+
+
+def _density(kind: Kind, mean: np.ndarray, spread: np.ndarray) -> Independent | Correlated:
+    """`spread` holds each class's variances, or its covariance matrix."""
+    if kind == "naive":
+        variance = spread if spread.ndim == 2 else spread.diagonal(0, 1, 2).copy()
+        if np.count_nonzero(spread) > np.count_nonzero(variance):
+            raise DataError(
+                "Naive Bayes has no correlations. Give sds, or use QuadraticDiscriminant."
+            )
+        return Independent(mean, variance)
+    if kind == "linear":
+        if (spread != spread[0]).any():
+            raise DataError(
+                "A linear model has one spread for all classes. Use QuadraticDiscriminant."
+            )
+        spread = spread[:1]
+    check_size(*spread.shape[:2])
+    return Correlated(mean, spread[..., None] * np.eye(len(mean.T)) if spread.ndim == 2 else spread)
+
+
 def from_params(recipe: Recipe, means: Any, sds: Any = None, covariances: Any = None) -> Model:
     """A model with the given means and spreads. A class's means may be a mapping by column."""
     if not isinstance(means, Mapping):
@@ -57,34 +100,14 @@ def from_params(recipe: Recipe, means: Any, sds: Any = None, covariances: Any = 
     require_classes(classes, counts)
     keys = _keys(means[classes[0]])
     mean = _stack("means", means, classes, keys).reshape(len(classes), -1)
-    width, eye = mean.shape[1], np.eye(mean.shape[1])
-    if sds is not None:
-        sd = _stack("sds", sds, classes, keys).reshape(len(classes), -1)
-        if sd.shape[1] not in (1, width) or not (sd > 0).all():
-            raise DataError(
-                f"sds must be above 0: one number, or one for each of the {width} means."
-            )
-        covariance = (sd**2 + np.zeros(width))[:, :, None] * eye
+    width = mean.shape[1]
+    if not width:
+        raise DataError("means must hold at least one number for each class.")
+    if sds is None:
+        spread = _covariances(covariances, classes, keys, width)
     else:
-        covariance = _stack("covariances", covariances, classes, keys)
-        if covariance[0].size != width**2 or (width > 1 and covariance.ndim != 3):
-            raise DataError(f"Each covariance must be {width} x {width}, to match the means.")
-        covariance = covariance.reshape(-1, width, width)
-    density: Independent | Correlated
-    if recipe.kind == "naive":
-        if (covariance * (1 - eye)).any():
-            raise DataError(
-                "Naive Bayes has no correlations. Give sds, or use QuadraticDiscriminant."
-            )
-        density = Independent(mean, covariance.diagonal(0, 1, 2).copy())
-    elif recipe.kind == "linear":
-        if (covariance != covariance[0]).any():
-            raise DataError(
-                "A linear model has one spread for all classes. Use QuadraticDiscriminant."
-            )
-        density = Correlated(mean, covariance[:1])
-    else:
-        density = Correlated(mean, covariance)
+        spread = _variances(sds, classes, keys, width)
+    density = _density(recipe.kind, mean, spread)
     try:
         density.check(len(classes), width)
     except ValueError as error:

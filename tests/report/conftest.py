@@ -1,0 +1,41 @@
+import os
+import shutil
+
+import pytest
+
+import culmen
+
+
+@pytest.fixture(scope="session")
+def birds():
+    return culmen.penguins()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file on a phone's screen. Any complaint, or request for more, fails the test."""
+    page, trouble = browser.new_page(viewport={"width": 360, "height": 740}), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", lambda error: trouble.append(str(error)))
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+
+    def open_file(path):
+        own = (path.as_uri(), "data:")
+        page.on("request", lambda sent: sent.url.startswith(own) or trouble.append(sent.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_file
+    page.close()
+    assert not trouble

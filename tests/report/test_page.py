@@ -1,0 +1,131 @@
+"""What the report says, and the tables that it must cope with."""
+
+import html
+import re
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+
+import culmen
+from culmen.report import write_report
+from culmen.report.methods import batch_hash
+from culmen.tables.batch import training_batch
+
+MEASURED = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
+
+
+def sections(result, folder, **facts):
+    """The words of the page, by section."""
+    write_report(result, folder / "it.html", **facts)
+    page = (folder / "it.html").read_text("utf-8")
+    found = re.findall(
+        r'<(?:section|p class="verdict") id="(\w+)">(.*?)</(?:section|header)>', page, re.S
+    )
+    bare = {
+        key: re.sub(r"<(script|nav).*?</\1>|<[^>]*>", " ", body, flags=re.S) for key, body in found
+    }
+    return {key: " ".join(html.unescape(body).split()) for key, body in bare.items()}
+
+
+@pytest.fixture(scope="module")
+def sexed(birds):
+    return culmen.evaluate(culmen.LinearDiscriminant(), birds.select(MEASURED), birds["sex"])
+
+
+def test_the_sections_and_their_facts(birds, sexed, tmp_path):
+    page = sections(
+        sexed,
+        tmp_path,
+        command="culmen fit birds.csv",
+        data_hash="ab12",
+        columns_left_out={"ring": "an identifier"},
+        identifiers={"ring": [f"R{row}" for row in range(344)]},
+    )
+    order = "verdict data calculator picture performance measurements records calls methods"
+    assert list(page) == order.split()
+    assert page["verdict"].count(". ") == 1
+    assert f"right {sexed.accuracy:.1%} of the time" in page["verdict"]
+    for fact in ["Rows used 333", "11 (no label)", "female 165", "male 168", "ring an identifier"]:
+        assert fact in page["data"]
+    males = birds.filter(sex="male")["bill_length_mm"]
+    assert f"{males.mean():.1f} ± {males.std():.1f}" in page["measurements"]
+    call = sexed.model.decide(birds[8]).row(0, named=True)
+    assert f"8 R8 {call['decision']} {call['probability']:.3f}" in page["calls"]
+    assert "3 R3 none: no data" in page["calls"]
+    for fact in ["linear discriminant", "culmen fit birds.csv", culmen.__version__, "ab12"]:
+        assert fact in page["methods"]
+
+
+def test_a_slip_is_a_record_to_check(birds, tmp_path):
+    X = birds.select(MEASURED).cast(pl.Float64)
+    X[20, "body_mass_g"] = 34000
+    page = sections(culmen.evaluate(culmen.NaiveBayes(), X, birds["species"]), tmp_path)
+    assert "20 Adelie body_mass_g 34000" in page["records"]
+    assert "calls" not in page
+
+
+def test_noise_gets_no_praise(tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+    page = sections(culmen.evaluate(culmen.NaiveBayes(), X, y), tmp_path)
+    assert "do not show that it does better" in page["verdict"]
+
+
+def test_a_model_too_large_says_why_it_has_no_calculator(tmp_path):
+    X = sparse.csr_array(np.random.default_rng(0).poisson(0.2, (30, 400)))
+    result = culmen.evaluate(culmen.NaiveBayes(families="multinomial"), X, np.arange(30) % 2)
+    assert "no calculator. The model has 400 columns" in sections(result, tmp_path)["calculator"]
+
+
+def _awkward():
+    rng, y = np.random.default_rng(0), np.arange(78)
+    X = rng.normal(size=(78, 3)) + (y % 3)[:, None]
+    blind = np.where((y % 3 == 0)[:, None] & (np.arange(3) == 1), np.nan, X)
+    return {
+        "26 classes": (X, y % 26),
+        "one column": (X[:, :1], y % 2 == 0),
+        "no numbers": (pl.DataFrame({"a": rng.choice(list("xyz"), 78)}), y % 3),
+        "nothing varies": (np.ones((78, 2)), y % 3),
+        "a class of one row": (X, np.minimum(y, 1)),
+        "never measured in a class": (blind, y % 3),
+        "far from zero": (X * [1e-9, 1, 1e12] + [0, 1.7e9, 0], y % 3),
+    }
+
+
+@pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+@pytest.mark.parametrize("case", _awkward())
+def test_awkward_tables(case, tmp_path):
+    page = sections(culmen.evaluate(culmen.LinearDiscriminant(), *_awkward()[case]), tmp_path)
+    assert "Rows used 78" in page["data"]
+    assert not re.search(r"\b(nan|inf|None)\b", " ".join(page.values()))
+
+
+def test_the_hash_follows_the_values_and_not_the_frame(birds):
+    X, y = birds.select(MEASURED), birds["species"]
+    digest = batch_hash(training_batch(X, y))
+    assert batch_hash(training_batch(X.to_pandas(), y.to_list())) == digest
+    assert batch_hash(training_batch(X, y.reverse())) != digest
+    X[0, 0] = 39.2
+    assert batch_hash(training_batch(X, y)) != digest
+
+
+def test_writing_is_light_repeatable_and_leaves_the_style_alone(tmp_path):
+    script = """
+import sys, pathlib, matplotlib, numpy as np
+from culmen.blocks.base import Recipe
+from culmen.evaluation.study import study
+from culmen.tables.batch import training_batch
+X = np.random.default_rng(0).normal(size=(30, 1))
+result = study(training_batch(X, np.arange(30) % 2), Recipe("linear"))
+result.report("plain.html")
+matplotlib.rcParams["axes.facecolor"] = "black"
+result.report("styled.html")
+assert pathlib.Path("plain.html").read_bytes() == pathlib.Path("styled.html").read_bytes()
+assert matplotlib.rcParams["axes.facecolor"] == "black"
+assert matplotlib.rcParams["svg.fonttype"] == "path"
+assert not {"sklearn", "pandas", "matplotlib.pyplot"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)

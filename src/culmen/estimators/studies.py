@@ -16,10 +16,10 @@ from culmen.evaluation.parts import split
 from culmen.evaluation.result import Evaluation
 from culmen.evaluation.separation import Separation, separate
 from culmen.evaluation.study import rank, study
+from culmen.fitting.inputs import in_memory
 from culmen.model.recipe import make_recipe
 from culmen.tables.batch import training_batch
 from culmen.tables.frames import like, open_table
-from culmen.tables.schema import find
 
 
 def _require(model: Any, *kinds: type) -> None:
@@ -30,16 +30,11 @@ def _require(model: Any, *kinds: type) -> None:
         )
 
 
-def _taken(X: Any, column: Any) -> tuple[Any, Any]:
-    """Given a column's name, the rest of X and that column; given values, X and those values."""
-    if not isinstance(column, str):
-        return X, column
-    table = open_table(X)
-    j = find(column, table.names)
-    if hasattr(X, "iloc"):
-        return X.drop(columns=X.columns[j]), table.column(j)
-    rest = {name: table.column(i) for i, name in enumerate(table.names) if i != j}
-    return rest, table.column(j)
+def _taken(X: Any, y: Any, weights: Any, groups: Any) -> tuple[Any, Any, Any, Any]:
+    """Each as values in memory. A column that is given by its name is no feature."""
+    X, y, weights = in_memory(X, y, weights)
+    X, groups, _ = in_memory(X, groups)
+    return X, y, weights, groups
 
 
 def evaluate(
@@ -60,7 +55,7 @@ def evaluate(
     select : choose this many columns, or "auto" for any number. The results include the choosing.
     """
     _require(model, Classifier, PerGroup)
-    features, groups = _taken(X, groups)
+    features, y, sample_weight, groups = _taken(X, y, sample_weight, groups)
     if isinstance(model, PerGroup):
         (batch, by), inner = model._batch(features, y, sample_weight), model.model
     else:
@@ -94,7 +89,7 @@ def rank_features(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Any:
-    """A table of subsets of `size` columns, or of any size, with the lowest held-out log loss first.
+    """A table of subsets of `size` columns, or of any size, by their held-out log loss.
 
     Its columns are features, size, log_loss, accuracy and method. The top row's figures flatter,
     since it was picked for them: `evaluate(select=)` gives honest ones.
@@ -102,7 +97,7 @@ def rank_features(
     import polars as pl
 
     _require(model, Classifier)
-    features, groups = _taken(X, groups)
+    features, y, sample_weight, groups = _taken(X, y, sample_weight, groups)
     batch = model._batch(features, y, sample_weight)
     ranking = rank(batch, model._recipe(), size, groups, model.n_jobs)
     table = like(ranking.table.with_columns(method=pl.lit(ranking.method)), X)
@@ -118,12 +113,12 @@ def separation(X: Any, y: Any, by: Any = None, *, sample_weight: Any = None) -> 
     With `by`, the name of a column of X or a value for each row, that is found for each group,
     and the groups are ranked.
     """
+    table, y, sample_weight = in_memory(X, y, sample_weight)
     if by is None:
-        batch = training_batch(X, y, sample_weight)
+        batch = training_batch(table, y, sample_weight)
         return replace(separate({None: batch}, None, are_frequencies(batch)), source=X)
-    table = X
     if hasattr(by, "__len__") and not isinstance(by, str):
-        given = open_table(X)
+        given = open_table(table)
         if len(by) != given.count:
             raise DataError(f"There are {given.count:,} rows but {len(by):,} values in by.")
         table = {name: given.column(j) for j, name in enumerate(given.names)}

@@ -91,7 +91,7 @@ class Canonical(text.Printable):
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        """A row for each function. Wilks' lambda, and Bartlett's test, are of it and all after it."""
+        """A row for each function. Wilks' lambda and Bartlett's test are of it and all after it."""
         import polars as pl
         from scipy.special import chdtrc
 
@@ -175,7 +175,7 @@ def canonical(model: Model) -> Canonical:
     centred = density.mean - weights @ density.mean / weights.sum()
     white = (centred * np.sqrt(weights / count)[:, None]) @ whitener.T
     _, singular, directions = np.linalg.svd(white, full_matrices=False)
-    kept = min(width, np.count_nonzero(weights) - 1)
+    kept = min(width, int(np.count_nonzero(weights)) - 1)
     raw = whitener.T @ directions[:kept].T
     largest = abs(raw * np.sqrt(within.diagonal())[:, None]).argmax(axis=0)
     raw *= np.sign(raw[largest, np.arange(kept)])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +37,7 @@ def are_frequencies(batch: Batch) -> bool:
 
 
 def unit_codes(groups: Any, count: int) -> np.ndarray:
-    """Number the values of `groups`. Rows with none form one group, since they may belong together."""
+    """Number the values of `groups`. Rows with none may belong together, so they form one."""
     found = distinct(as_column(groups, "groups"))
     texts = [None if is_gap(value) else level_text(value) for value in found.values]
     index = {text: code for code, text in enumerate(sorted(set(texts), key=str))}
@@ -45,21 +47,44 @@ def unit_codes(groups: Any, count: int) -> np.ndarray:
     return codes
 
 
-def count_units(batch: Batch, units: np.ndarray) -> int:
-    return int(np.count_nonzero(np.bincount(units[batch.row_weights > 0])))
+def several_units(batch: Batch, units: np.ndarray | None) -> bool:
+    """Whether there are groups, and enough of them to hold one out."""
+    return units is not None and bool(np.ptp(units[batch.row_weights > 0]) > 0)
 
 
-def deal(batch: Batch, units: np.ndarray | None, count: int, seed: int) -> list[np.ndarray]:
-    """The rows of up to `count` folds, each with about its share of every class."""
-    rows = np.flatnonzero(batch.row_weights > 0)
+class Fold(NamedTuple):
+    train: Batch
+    rows: np.ndarray
+    """The rows that are held out."""
+    share: np.ndarray
+    """How much of each one's weight is."""
+
+
+def deal(batch: Batch, design: Design, count: int) -> Iterator[Fold]:
+    """Up to `count` folds, each with about its share of every class.
+
+    The repeats that a frequency stands for are dealt one by one, as repeated rows would be.
+    """
+    weights = batch.row_weights
+    rows = np.flatnonzero(weights > 0)
     owner, kinds = np.arange(len(rows)), batch.codes[rows]
-    if units is not None:
-        owner = np.unique(units[rows], return_inverse=True)[1]
+    if design.units is not None:
+        owner = np.unique(design.units[rows], return_inverse=True)[1]
         # A unit is dealt as a member of its middle row's class.
         sizes = np.bincount(owner)
         kinds = kinds[np.lexsort((kinds, owner))][np.cumsum(sizes) - (sizes + 1) // 2]
-    shuffled = np.random.default_rng(seed).permutation(len(kinds))
-    fold = np.empty(len(kinds), np.intp)
-    fold[shuffled[np.argsort(kinds[shuffled], kind="stable")]] = np.arange(len(kinds)) % count
-    fold = fold[owner]
-    return [rows[fold == f] for f in range(min(count, len(kinds)))]
+    repeats = design.frequencies and design.units is None and weights.max() > 1
+    cards = weights[rows] if repeats else np.ones(len(kinds))
+    order = np.random.default_rng(design.seed).permutation(len(kinds))
+    order = order[np.argsort(kinds[order], kind="stable")]
+    spare, first = cards % count, np.empty(len(kinds))
+    first[order] = (np.cumsum(spare[order]) - spare[order]) % count
+    for fold in range(int(min(count, cards.sum()))):
+        taken = (cards // count + ((fold - first) % count < spare))[owner]
+        held, taken = rows[taken > 0], taken[taken > 0]
+        if repeats:
+            left = weights.copy()
+            left[held] -= taken
+            yield Fold(replace(batch, weights=left), held, taken / weights[held])
+        else:
+            yield Fold(batch.hide(held), held, taken)

@@ -10,7 +10,7 @@ import numpy as np
 
 from culmen.blocks.base import Recipe
 from culmen.errors import DataError
-from culmen.evaluation.folds import Design, count_units, deal
+from culmen.evaluation.folds import Design, deal, several_units
 from culmen.evaluation.leave_out import closed_form
 from culmen.evaluation.parts import compact
 from culmen.model.grouped import conformed
@@ -48,15 +48,14 @@ def held_out(
         model = model or learn(batch, set_priors(recipe, design.priors), design.n_jobs)
         if (probabilities := _leave_one_out(batch, model, design)) is not None:
             return HeldOut(probabilities, LEAVE_ONE_OUT)
-    if design.units is not None and count_units(batch, design.units) < 2:
+    if design.units is not None and not several_units(batch, design.units):
         raise DataError("Holding out whole groups needs two or more, and these rows are of one.")
-    folds = deal(batch, design.units, TUNED_FOLDS if recipe.kind == "auto" else FOLDS, design.seed)
-    out = np.zeros((batch.values.count, len(batch.classes)))
-    for rows in folds:
-        train = batch.hide(rows)
+    out, folds = np.zeros((batch.values.count, len(batch.classes))), 0
+    for train, rows, share in deal(batch, design, TUNED_FOLDS if recipe.kind == "auto" else FOLDS):
         train = train if choose is None else train.select(choose(train))
-        out[rows] = _refitted(train, recipe, design, _rows(batch, train, rows))
-    method = f"{len(folds)}-fold cross-validation"
+        out[rows] += share[:, None] * _refitted(train, recipe, design, _rows(batch, train, rows))
+        folds += 1
+    method = f"{folds}-fold cross-validation"
     if design.units is not None:
         method += " of whole groups"
     repeated = ["the choice of columns"] * bool(choose) + ["the tuning"] * (recipe.kind == "auto")
@@ -78,7 +77,7 @@ def _leave_one_out(batch: Batch, model: Model, design: Design) -> np.ndarray | N
     # Each refit reads every row, so only a bounded number of them keeps the cost linear.
     if len(unsafe) > max(20, min(200, 2_000_000 // (values.count * values.width))):
         return None
-    for row in unsafe:
+    for row in unsafe.tolist():
         weights = batch.row_weights
         weights[row] -= removed[row]
         train = replace(batch, weights=weights)

@@ -18,6 +18,7 @@ from culmen.blocks.independent import ColumnMoments, Independent
 from culmen.blocks.joint import JointMoments
 from culmen.blocks.multinomial import Totals
 from culmen.kernels import bayes, holdout, linalg
+from culmen.kernels.threads import spans
 from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.tables.values import Columns, Values
@@ -69,6 +70,8 @@ def _scorer(model: Model, term: Term) -> Scorer | None:
         return _correlated(term.density, block, used, model.recipe)
     if isinstance(term.density, Independent):
         return _independent(term.density, block, used, model.recipe)
+    if isinstance(block, Totals) and block.observed is not None:
+        return lambda *rows: _draws_with_gaps(block, used, model.recipe, term.density, *rows)
     if isinstance(block, Totals):
         return lambda *rows: _draws(block, model.recipe.smoothing, term.density, *rows)
 
@@ -211,3 +214,29 @@ def _draws(
     scores[codes, np.arange(count)] = np.bincount(rows, x * logs, count)
     lost = np.bincount(rows, (left > 0) & (left + smoothing < SAFE * x * removed[rows]), count)
     return scores, (lost > 0) | (drawn * (1 - SAFE) < removed * length)
+
+
+def _draws_with_gaps(
+    block: Any,
+    used: np.ndarray,
+    recipe: Recipe,
+    density: Any,
+    values: Values,
+    codes: np.ndarray,
+    removed: np.ndarray,
+) -> Scored:
+    """A gap counts as its column's mean, so a row that leaves moves every total of its class."""
+    scores, unsafe = density.log_likelihood(values), np.empty(len(codes), bool)
+    sums, seen = block.totals[:, used], block.observed[:, used]
+    for start, stop in spans(len(codes), max(1, (1 << 20) // values.width)):
+        x, own = values.slice(start, stop).dense(), codes[start:stop]
+        known, x = x == x, np.nan_to_num(x)
+        taken = removed[start:stop, None] * known
+        left, rest = np.maximum(sums[own] - taken * x, 0.0), seen[own] - taken
+        totals = ratio(left, rest) * (block.weight[own] - removed[start:stop])[:, None]
+        shares = totals + recipe.smoothing
+        shares = ratio(shares, (shares * known).sum(axis=1, keepdims=True))
+        scores[own, np.arange(start, stop)] = (x * np.log(np.maximum(shares, 1e-300))).sum(axis=1)
+        lost = (rest <= SAFE * seen[own]) | ((left > 0) & (left < SAFE * sums[own]))
+        unsafe[start:stop] = lost.any(axis=1) | ~left.any(axis=1)
+    return scores, unsafe

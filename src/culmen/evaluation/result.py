@@ -152,12 +152,12 @@ class Evaluation(text.Printable):
     def flagged(self) -> list[tuple[str | None, Suspect]]:
         """Each suspect with its group, the least likely first."""
         tests, found = len(self.scores.codes), []
-        parts: dict[Any, Evaluation] = self.parts or {None: self}  # type: ignore[dict-item]
+        parts: dict[Any, Evaluation] = self.parts or {None: self}
         for name, part in parts.items():
             for own in find_suspects(part.batch, tests, self.frequencies, self.n_jobs):
                 row = own.row if part.rows is None else int(part.rows[own.row])
                 found.append((name, own._replace(row=row)))
-        return sorted(found, key=lambda pair: (pair[1].p_value, pair[1].row))
+        return sorted(found, key=lambda pair: pair[1].order)
 
     @cached_property
     def suspect_table(self) -> pl.DataFrame:
@@ -166,7 +166,12 @@ class Evaluation(text.Printable):
 
         rows = np.array([own.row for _, own in self.flagged], np.int64)
         label = pl.Series(self.classes).dtype
-        kinds = {"label": label, "column": pl.String, "value": pl.Float64, "expected": pl.Float64}
+        kinds: dict[str, Any] = {
+            "label": label,
+            "column": pl.String,
+            "value": pl.Float64,
+            "expected": pl.Float64,
+        }
         columns = [pl.Series("row", rows)]
         if self.lines is not None:
             columns.append(pl.Series("line", self.lines[rows], pl.Int64))

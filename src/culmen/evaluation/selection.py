@@ -7,14 +7,13 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from culmen.blocks.base import Recipe
 from culmen.errors import DataError
-from culmen.evaluation.folds import Design, count_units, deal
+from culmen.evaluation.folds import Design, deal, several_units
 from culmen.evaluation.subsets import Judge, tree
 from culmen.fitting.chunks import summarize
 from culmen.model.estimate import ACCOUNTS
@@ -102,13 +101,15 @@ class Search:
         """`size` is a number of columns, or `None` for any. A `nested` search will be run often."""
         width, counts = batch.values.width, batch.class_weights()
         if size is not None and (
-            isinstance(size, bool) or not isinstance(size, Integral) or not 1 <= size <= width
+            isinstance(size, bool)
+            or not isinstance(size, int | np.integer)
+            or not 1 <= size <= width
         ):
             raise DataError(f"The number of columns to choose is from 1 to {width}, not {size!r}.")
         if "multinomial" in batch.schema.groups:
             raise DataError("Multinomial columns count parts of one whole, and cannot be ranked.")
         summarize(batch, "naive", design.n_jobs)  # Names any bad cell.
-        self.size: int | None = size and int(size)
+        self.size: int | None = None if size is None else int(size)
         self._design, self._depth = design, self.size or min(width, _DEEPEST)
         self._recipe, self._stand_in = _stand_in(recipe, counts.min(), self._depth)
         count = math.comb(width, self.size) if self.size else 2 ** min(width, 64) - 1
@@ -142,7 +143,7 @@ class Search:
         judge = Judge(batch, self._recipe, self._design, self._depth)
         subsets, scores = self._score(judge, batch.values.width)
         # Among equals the smaller subset wins, so a copied or constant column is never chosen.
-        order = np.lexsort(([len(subset) for subset in subsets], scores[:, 0].round(12)))
+        order = np.lexsort((np.array(list(map(len, subsets))), scores[:, 0].round(12)))
         search = f"all {len(subsets):,} subsets" if self._subsets else "a greedy forward search"
         method = f"{search}, by the log loss of {judge.method}{self._stand_in}"
         return Ranking(batch.schema.names, [subsets[i] for i in order], scores[order], method)
@@ -156,12 +157,14 @@ class Search:
         A bootstrap would put copies of a held-out row among the training rows.
         """
         ranking, design = self.rank(batch), self._design
-        units = design.units
-        units = units if units is not None and count_units(batch, units) > 1 else None
+        if not several_units(batch, design.units):
+            design = design._replace(units=None)
+        # With gaps, each half needs a run of EM, which is slow for many columns.
         slow = "gaps" in ranking.method and batch.values.width > 12
         pairs = 5 if slow else min(25, max(5, _WORK // 2 // self._work))
-        halves = (half for i in range(pairs) for half in deal(batch, units, 2, design.seed + 1 + i))
-        return Selection(ranking, Counter(self.choose(batch.hide(half)) for half in halves))
+        seeded = (design._replace(seed=design.seed + 1 + i) for i in range(pairs))
+        choices = Counter(self.choose(half.train) for own in seeded for half in deal(batch, own, 2))
+        return Selection(ranking, choices)
 
 
 def _stand_in(recipe: Recipe, smallest: float, depth: int) -> tuple[Recipe, str]:

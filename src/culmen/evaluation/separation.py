@@ -21,7 +21,7 @@ from culmen.kernels import linalg
 from culmen.model.estimate import require_classes
 from culmen.tables.batch import Batch
 from culmen.tables.frames import like
-from culmen.tables.schema import Label
+from culmen.tables.schema import Family, Label, Schema
 
 if TYPE_CHECKING:
     import polars as pl
@@ -161,8 +161,9 @@ def separate(
 
 def _measurements(batch: Batch, frequencies: bool) -> Batch:
     """The columns as normal ones, with weights that add up to the rows that they are worth."""
-    schema = batch.schema
-    batch = replace(batch, schema=type(schema)(schema.names, ("normal",) * len(schema.names), {}))
+    names = batch.schema.names
+    family: Family = "normal"
+    batch = replace(batch, schema=Schema(names, (family,) * len(names), {}))
     if frequencies:
         return batch
     weights, own = batch.row_weights, np.maximum(batch.codes, 0)
@@ -183,7 +184,7 @@ def _differences(block: Any, pair: tuple[int, int]) -> np.ndarray:
 def _distance(
     moments: JointMoments, pair: tuple[int, int], rng: np.random.Generator | None
 ) -> tuple[tuple[float, float, float], np.ndarray]:
-    """The corrected distance with its interval, and its values in resamples from the fitted normals.
+    """The corrected distance with its interval, and its values in parametric resamples.
 
     With m = n1 n2/(n1 + n2), m D² (df - p + 1)/(df p) is noncentral F, of noncentrality m Δ².
     """

@@ -128,7 +128,7 @@ def _single(
 
 
 def _widened(model: Model, whole: Schema) -> Model:
-    """A model of some columns that takes rows of them all: without names, position is all there is."""
+    """A model of some columns that takes rows of all, since unnamed columns go by position."""
     at = [whole.names.index(name) for name in model.schema.names]
 
     def moved(part: Any) -> Any:

@@ -14,7 +14,7 @@ from culmen.blocks.em import OpenMoments
 from culmen.blocks.families import summarizer
 from culmen.blocks.gaps import pattern_order
 from culmen.blocks.independent import ColumnMoments
-from culmen.evaluation.folds import Design, count_units, deal
+from culmen.evaluation.folds import Design, deal, several_units
 from culmen.evaluation.leave_out import column_scores
 from culmen.evaluation.parts import compact
 from culmen.kernels import holdout
@@ -28,7 +28,7 @@ _UNPOOLED = np.empty((0, 0))
 
 
 def tree(subsets: Sequence[Sequence[int]]) -> np.ndarray:
-    """(depth, column, subset or -1), depth first. Neighbours share the nodes that they begin with."""
+    """(depth, column, subset or -1), depth first. Neighbours share their common beginning."""
     nodes: list[tuple[int, int, int]] = []
     path: Sequence[int] = ()
     for index, subset in enumerate(subsets):
@@ -116,16 +116,16 @@ class _Trial:
             moments = own.settle(design.n_jobs, 1e-5)
             parts = moments.weight, moments.observed, moments.mean, moments.scatter
             self.normal = _steadied(*parts, depth)
-        order_, additive = list(joint), []
+        arranged, additive = list(joint), []
         for family, columns in groups.items():
             if family != "normal" or not joint:
                 block = summarizer(family, "naive")(train.select(columns))
-                order_ += columns
+                arranged += columns
                 additive += [
                     self._alone(block, i, recipe, cells[:, j]) for i, j in enumerate(columns)
                 ]
         self.additive = np.array(additive).reshape(len(additive), classes, len(rows))
-        self.place = np.argsort(order_)
+        self.place = np.argsort(arranged)
 
     def _alone(self, block: Any, j: int, recipe: Recipe, x: np.ndarray) -> np.ndarray:
         """The scores (classes, rows) of a column that is independent of the others."""
@@ -158,15 +158,15 @@ class _Trial:
 
 
 class Judge:
-    """Scores subsets of up to `depth` columns under a fixed model, by leave-one-out or by groups."""
+    """Scores subsets of up to `depth` columns under a fixed model, held out by row or by group."""
 
     def __init__(self, batch: Batch, recipe: Recipe, design: Design, depth: int) -> None:
         cells = len(batch.classes) * batch.values.width * batch.values.count
         what = "classes x columns x rows to rank columns by"
         limits.require(cells, limits.TABLE_CELLS, what, "Rank them on a sample of the rows.")
         folds: Sequence[np.ndarray | None] = [None]
-        if design.units is not None and count_units(batch, design.units) > 1:
-            folds = deal(batch, design.units, 5, design.seed)
+        if several_units(batch, design.units):
+            folds = [fold.rows for fold in deal(batch, design, 5)]
         self._trials = [_Trial(batch, rows, recipe, design, depth) for rows in folds]
         self._n_jobs = design.n_jobs
         self.method = "leave-one-out"

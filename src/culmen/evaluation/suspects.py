@@ -21,7 +21,7 @@ from culmen.model.model import Model
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.schema import Label
-from culmen.tables.values import Columns
+from culmen.tables.values import Values
 from culmen.tuning.plan import learn
 
 ALPHA = 0.05
@@ -42,6 +42,12 @@ class Suspect(NamedTuple):
     fits: Label | None
     p_value: float
     """Multiplied by the number of tests."""
+    leverage: float
+
+    @property
+    def order(self) -> tuple[float, float]:
+        """The least likely first, also where the chance rounds to 0."""
+        return self.p_value, -self.leverage
 
 
 def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | None) -> list[Suspect]:
@@ -65,31 +71,31 @@ def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | Non
         # A typo in one class must not stay in the covariance that the next recipe pools.
         rest = batch.hide(np.array(list(found), np.intp))
         found |= {own.row: own for own in _screen(rest, recipe, tested, tests, n_jobs)}
-    return sorted(found.values(), key=lambda own: (own.p_value, own.row))
+    return list(found.values())
 
 
 def _screen(
     batch: Batch, recipe: Recipe, tested: np.ndarray, tests: int, n_jobs: int | None
 ) -> list[Suspect]:
     """Test, and test again without any gross outlier, which hides the lesser ones."""
-    flagged: dict[int, float] = {}
+    flagged: dict[int, tuple[float, float]] = {}
     rest, model = batch, learn(batch, recipe, n_jobs)
     for _ in range(5):
         if not model.terms:
             break
         chance, leverage = _chances(model, rest, tested, ALPHA / tests)
         rows = np.flatnonzero(chance * tests < ALPHA)
-        rows = rows[np.argsort(chance[rows], kind="stable")[:_MOST]]
+        rows = rows[np.lexsort((-leverage[rows], chance[rows]))[:_MOST]]
         without = rest.hide(rows)
         if not len(rows) or len(compact(without)[0].classes) < len(batch.classes):
             break
-        flagged |= dict(zip(rows.tolist(), (chance[rows] * tests).tolist(), strict=True))
+        flagged |= {row: (chance[row] * tests, leverage[row]) for row in rows.tolist()}
         refit = learn(without, recipe, n_jobs)
         # If nothing varies without those rows, the old fit is all there is to describe them by.
         rest, model = without, refit if refit.terms else model
         if leverage[rows].max() < 0.5 or not refit.terms:
             break
-    return [_blame(model, batch, row, chance) for row, chance in flagged.items()]
+    return [_blame(model, batch, row, found) for row, found in flagged.items()]
 
 
 def _chances(
@@ -103,7 +109,7 @@ def _chances(
     assert isinstance(density, Correlated | Independent) and density.doubt is not None
     doubt, active = density.doubt, (batch.row_weights > 0) & tested[batch.codes]
 
-    def fill(part: Columns, rows: slice) -> None:
+    def fill(part: Values, rows: slice) -> None:
         codes, own = batch.codes[rows], term.inputs(part)
         if isinstance(density, Correlated):
             distances, width = density.distances(own)
@@ -125,11 +131,11 @@ def _chances(
         far = active[rows] & (width > 0) & (df > width + 1) & (square > near)
         chance[rows][far] = cells * betaincc(width[far] / 2, (df - width)[far] / 2, share[far])
 
-    model.by_chunk(batch.values, fill)  # type: ignore[arg-type]
+    model.by_chunk(batch.values, fill)
     return chance, leverage
 
 
-def _blame(model: Model, batch: Batch, row: int, chance: float) -> Suspect:
+def _blame(model: Model, batch: Batch, row: int, found: tuple[float, float]) -> Suspect:
     """Name the cell that is furthest from what the others predict, under a fit without the row."""
     term, c = model.terms[0], int(batch.codes[row])
     values = batch.values.slice(row, row + 1)
@@ -138,7 +144,7 @@ def _blame(model: Model, batch: Batch, row: int, chance: float) -> Suspect:
     seen = np.flatnonzero(x == x)
     if not len(seen):
         j = int(np.argmax(~np.isnan(values.dense()[0])))
-        return Suspect(row, batch.classes[c], batch.schema.names[j], np.nan, np.nan, None, chance)
+        return Suspect(row, batch.classes[c], batch.schema.names[j], np.nan, np.nan, None, *found)
     gap = x[seen] - density.mean[c, seen]
     if isinstance(density, Correlated):
         whitener = density.marginal(seen).whitener[0 if density.shared else c]
@@ -152,4 +158,4 @@ def _blame(model: Model, batch: Batch, row: int, chance: float) -> Suspect:
     other = int(typical.argmax())
     fits = batch.classes[other] if other != c and typical[other] > 10 * ATYPICAL else None
     name = batch.schema.names[j]
-    return Suspect(row, batch.classes[c], name, x[seen[worst]], float(expected), fits, chance)
+    return Suspect(row, batch.classes[c], name, x[seen[worst]], float(expected), fits, *found)

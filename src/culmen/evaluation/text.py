@@ -201,7 +201,7 @@ def _suspects(result: Evaluation) -> Block:
         return []
     block: Block = [f"{count:,} suspect {'record' if count == 1 else 'records'}:"]
     if count > max(10, 0.02 * len(result.scores.codes)):
-        block = [f"{count:,} records lie far out, so the classes are not normal. The farthest:"]
+        block = [f"{count:,} records lie far out; the classes may not be normal. The farthest:"]
     short = short_names(result.classes) | short_names(list(result.parts))
     rows = [["line" if result.lines is not None else "row", "class", "column", "value", "expected"]]
     for group, own in result.flagged[:5]:
@@ -251,8 +251,8 @@ def _differences(result: Separation, groups: list[Any], short: dict[Any, str]) -
         largest[own.measurement] = max(size, largest.get(own.measurement, 0.0))
     order = list(cells) if len(cells) <= _ROWS else sorted(cells, key=lambda own: -largest[own])
     rows = [[name, *(cells[name][group] for group in groups)] for name in order]
-    pair = result.distances[0]
+    first, second = short[result.distances[0].first], short[result.distances[0].second]
     return [
-        f"Means of {short[pair.first]} and {short[pair.second]}, percent difference, and effect size:",
+        f"Means of {first} and {second}, percent difference, and effect size:",
         capped(["measurement", *(short[group] if result.by else "" for group in groups)], rows),
     ]

@@ -21,7 +21,7 @@ _TINY = 1e-14
 
 @helper
 def _log_gamma_ratio(a: float, b: float) -> float:
-    """log Γ(a + b) - log Γ(a). For a large `a` the two would cancel, so Stirling's series is used."""
+    """log Γ(a + b) - log Γ(a). Stirling's series serves where the two would cancel."""
     if a < 1000.0:
         return math.lgamma(a + b) - math.lgamma(a)
     series = (1 / (a + b) - 1 / a) / 12 - (1 / (a + b) ** 3 - 1 / a**3) / 360

@@ -39,16 +39,17 @@ def cost_matrix(costs: Any, classes: Sequence[Label]) -> np.ndarray:
             matrix = 1.0 - np.eye(count)
             for key, row in costs.items():
                 truth, calls = (key[0], {key[1]: row}) if isinstance(key, tuple) else (key, row)
-                places = class_places(list(calls), classes)
-                matrix[class_places([truth], classes)[0], places] = list(calls.values())
+                places = np.array(class_places(list(calls), classes), np.intp)
+                matrix[np.array(class_places([truth], classes)), places] = list(calls.values())
     except DataError:
         raise
     except (TypeError, ValueError, AttributeError):
         matrix = np.empty(0)
     if matrix.shape != (count, count) or not np.isfinite(matrix).all():
         raise DataError(
-            f"costs must be {count} x {count} finite numbers, a row for each true class and a column "
-            f"for each call, in the order {listing(classes)}; or a mapping {{truth: {{call: cost}}}}."
+            f"costs must be {count} x {count} finite numbers, a row for each true class and a "
+            f"column for each call, in the order {listing(classes)}; or a mapping "
+            "{truth: {call: cost}}."
         )
     return matrix
 
@@ -56,7 +57,7 @@ def cost_matrix(costs: Any, classes: Sequence[Label]) -> np.ndarray:
 def fit_and_presence(
     model: Model, values: Values, n_jobs: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's typicality in the class that it fits best, and whether it has any value to go on."""
+    """Each row's typicality in the class that it fits best, and whether it has any value."""
     best, measured = np.empty(values.count), np.zeros(values.count, bool)
     possible = (model.priors > 0) & (model.counts > 0)
     possible = possible if possible.any() else model.priors > 0

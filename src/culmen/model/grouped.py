@@ -157,7 +157,7 @@ class Grouped(Record, frozen=True):
     def decide(
         self, values: Values, certainty: float = 0.0, costs: Any = None, n_jobs: int | None = None
     ) -> pl.DataFrame:
-        """The table of `decide`. A row of an unseen or missing group is `no_data`, and else empty."""
+        """The table of `decide`. A row of an unseen or missing group holds only `no_data`."""
         best, measured = np.ones(values.count), np.zeros(values.count, bool)
         allowed = np.zeros((values.count, len(self.classes)), bool)
         probabilities = np.full(allowed.shape, np.nan)

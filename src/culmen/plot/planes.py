@@ -53,7 +53,7 @@ def joint(
             _contours(ax, subject, pair, c, rows[codes == c][:, pair], crowded)
     if curved.any():
         subject.notes.append(f"contours hold {'50%' if crowded else '50% and 95%'} of a class")
-    _frame(ax, subject, pair, new, 0.12)
+    _frame(ax, subject, pair, new)
     return scatter(ax, subject, subject.rows[:, pair], new)
 
 
@@ -112,7 +112,7 @@ def regions(
         raise DataError("plot.regions needs one or two numeric columns.")
     new = subject.point(point, chosen)
     ax = style.canvas(ax)
-    _frame(ax, subject, chosen, new, 0.08)
+    _frame(ax, subject, chosen, new)
     side = 800 if len(chosen) == 1 else 220 if len(subject.model.classes) <= 100 else 40
     limits = [ax.get_xlim(), ax.get_ylim()][: len(chosen)]
     grid = np.meshgrid(*(np.linspace(low, high, side) for low, high in limits))
@@ -217,11 +217,11 @@ def _columns(subject: Subject, columns: Any) -> list[int]:
     return chosen
 
 
-def _frame(ax: Axes, subject: Subject, chosen: list[int], new: list[Any], margin: float) -> None:
+def _frame(ax: Axes, subject: Subject, chosen: list[int], new: list[Any]) -> None:
     names = [*(subject.names[j] for j in chosen), "Posterior probability"]
     style.name_axes(ax, *names[:2])
     for j, value, axis in zip(chosen, new, ("xlim", "ylim"), strict=False):
-        ax.set(**{axis: subject.limits(j, value, margin)})
+        ax.set(**{axis: subject.limits(j, value)})
 
 
 def _tag(ax: Axes, subject: Subject, c: int, x: float, y: float) -> None:

@@ -160,13 +160,11 @@ class Subject:
         own = (self.codes == c) & np.isfinite(self.rows[:, j])
         return self.rows[own, j], self.weights[own]
 
-    def limits(
-        self, j: int, point: float | None = None, margin: float = 0.1
-    ) -> tuple[float, float]:
+    def limits(self, j: int, point: float | None = None) -> tuple[float, float]:
         """The range of a column's rows, or else of the model's, widened to hold `point`."""
         has_rows = np.isfinite(self.rows[:, j]).any()
         rows, codes = (self.rows, self.codes) if has_rows else self.drawn
-        low, high = extent(rows[:, j], codes, margin)
+        low, high = extent(rows[:, j], codes, 0.11)
         if point is not None:
             pad = 0.05 * (max(high, point) - min(low, point))
             low, high = min(low, point - pad), max(high, point + pad)

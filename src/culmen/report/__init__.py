@@ -35,7 +35,7 @@ def write_report(
     command : the command line, as it could be typed again
     file_name, data_hash : the table's name, and the SHA-256 of its bytes in hexadecimal
     rows_left_out : how many of the file's rows took no part in the fit, by reason, the
-        unlabelled ones included; by default they are counted in `result.batch`
+        unlabelled ones included; if there are none they are counted in `result.batch`
     columns_left_out : the reason for each column that is not in the batch
     notes : shown before `result.notes`; a repeated one is shown once
     identifiers : columns that name rows, each with a value for every row of the batch

@@ -43,7 +43,7 @@ def used(
 ) -> list[Part]:
     batch, columns, count = result.batch, used_columns(result), len(result.scores.codes)
     unlabelled, weighed = int((batch.codes < 0).sum()), int((batch.row_weights > 0).sum())
-    if rows_out is None:
+    if not rows_out:
         rows_out = {
             "no label": unlabelled,
             "a weight of 0": batch.values.count - unlabelled - weighed,

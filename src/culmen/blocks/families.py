@@ -11,11 +11,14 @@ from culmen.blocks.independent import ColumnMoments, Independent
 from culmen.blocks.joint import JointMoments
 from culmen.blocks.mixture import Mixture
 from culmen.blocks.multinomial import Multinomial, Totals
+from culmen.blocks.offset import Offset
 from culmen.blocks.poisson import CountMoments, Poisson
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Family
 
-AnyDensity: TypeAlias = Independent | Correlated | Mixture | Categorical | Poisson | Multinomial
+AnyDensity: TypeAlias = (
+    Independent | Correlated | Mixture | Categorical | Poisson | Multinomial | Offset
+)
 StoredSummary: TypeAlias = ColumnMoments | JointMoments | LevelCounts | CountMoments | Totals
 
 COUNTS: tuple[Family, ...] = ("poisson", "multinomial")

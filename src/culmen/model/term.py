@@ -52,12 +52,20 @@ class Lookup(Record, frozen=True, tag="lookup"):
 Transform = Power | Bins | Lookup
 
 
-def transformed(values: Values, transforms: tuple[Transform, ...]) -> Columns:
-    """Each column under its transform. Gaps stay gaps."""
-    return _Transformer(transforms)(values)
+def _powered(columns: Columns, terms: np.ndarray) -> np.ndarray:
+    out = new_scores(columns.width, columns.count)
+    reshape.yeo_johnson(columns.layout, columns.start, columns.count, terms, out)
+    return out
 
 
-class _Transformer:
+def powered(columns: Columns, terms: np.ndarray) -> Columns:
+    """Each column under the `Power` whose fields are its row of `terms`."""
+    return Columns.of_matrix(_powered(columns, terms)[:, : columns.count].T)
+
+
+class Transformer:
+    """Puts each column under its transform. Gaps stay gaps."""
+
     def __init__(self, transforms: tuple[Transform, ...]) -> None:
         # Other transforms begin from a plain copy.
         plain = Power(0.0, 1.0, 1.0)
@@ -74,8 +82,7 @@ class _Transformer:
 
     def __call__(self, values: Values) -> Columns:
         columns, count = as_columns(values), values.count
-        out = new_scores(columns.width, count)
-        reshape.yeo_johnson(columns.layout, columns.start, count, self.terms, out)
+        out = _powered(columns, self.terms)
         for j, edges in self.bins:
             reshape.count_edges(out[j], edges)
         for j, scores in self.lookups:
@@ -107,8 +114,8 @@ class Term(Record, frozen=True):
         return len(self.index) if (self.index == np.arange(len(self.index))).all() else -1
 
     @cached_property
-    def _transformer(self) -> _Transformer:
-        return _Transformer(self.transforms or ())
+    def _transformer(self) -> Transformer:
+        return Transformer(self.transforms or ())
 
     def inputs(self, values: Values) -> Values:
         """What the density sees of rows that match the model's schema."""

@@ -33,7 +33,11 @@ class FixedPlan(NamedTuple):
 
 def plan_for(recipe: Recipe, sample: Batch, n_jobs: int | None = None) -> Plan:
     """The plan for a recipe. Only "auto" looks at `sample`, which must hold every class."""
-    return FixedPlan(recipe)
+    if recipe.kind != "auto":
+        return FixedPlan(recipe)
+    from culmen.tuning.auto import tune
+
+    return tune(recipe, sample, n_jobs)
 
 
 def learn(batch: Batch, recipe: Recipe, n_jobs: int | None = None) -> Model:

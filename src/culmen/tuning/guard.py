@@ -1,0 +1,80 @@
+"""The default model's picture of the numeric columns, which says how typical a row is."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from culmen.blocks.correlated import Correlated
+from culmen.blocks.normal import Doubt, Tails, log_constant
+from culmen.model.decide import ATYPICAL
+from culmen.tuning.shapes import Normal, Shape
+from culmen.tuning.trials import Trial
+
+_FALSE_ALARMS = 0.005
+"""The share of held-out rows that may be atypical of their own class."""
+
+
+class Reach(NamedTuple):
+    """How far from its class a held-out row lies: Student-t's degrees of freedom and stretch."""
+
+    dof: float
+    stretch: float
+
+    def applied(self, components: Normal) -> Normal:
+        if isinstance(components, Correlated):
+            ones = np.ones(len(components.mean))
+            return replace(components, tails=Tails(self.dof * ones, self.stretch * ones))
+        ones = np.ones_like(components.mean)
+        return replace(components, doubt=Doubt(self.dof * ones, self.stretch * ones))
+
+
+def guard_shape(trial: Trial) -> Shape:
+    """Enough smoothing for a fair picture. It is not chosen to tell classes apart."""
+    width, rows = trial.bench.values.width, trial.bench.judge.count
+    return Shape(width + 4.0, width / (width + rows), 1e-4, np.inf)
+
+
+def fit_reach(trial: Trial) -> Reach:
+    """The tails that fit held-out rows best, widened if too many would still be atypical."""
+    from scipy.special import chdtri, fdtri
+
+    bench, judge, shape = trial.bench, trial.bench.judge, guard_shape(trial)
+
+    def measure(fold: int) -> np.ndarray:
+        parts, held, codes = (
+            trial.parts(fold),
+            bench.held[fold],
+            judge.sample.codes[judge.folds[fold]],
+        )
+        components = parts.components(shape)
+        if not isinstance(components, Correlated):
+            squares = (held.dense() - components.mean[codes]) ** 2 / components.variance[codes]
+            return np.array([np.nansum(squares, axis=1), (squares == squares).sum(axis=1)])
+        distance, dimensions = components.distances(held)
+        nearest = np.minimum.reduceat(distance, np.cumsum(parts.sizes) - parts.sizes, axis=0)
+        return np.array([nearest[codes, np.arange(held.count)], dimensions])
+
+    distance, q = np.concatenate(bench.each_fold(measure, range(judge.quick)), axis=1)
+    counted = (q > 0) & (judge.sizes[judge.sample.codes[: len(q)]] > 1)
+    distance, q = np.minimum(distance[counted], 1e12), q[counted]
+    most = max(3.0, min(judge.count - len(judge.sizes), 200.0))
+    if len(q) < 4:
+        return Reach(most, 1.0)
+    sizes, size_of = np.unique(q, return_inverse=True)
+    if not bench.full:
+        reach, cut = Reach(most, float(np.median(distance / q))), chdtri(sizes, ATYPICAL)
+    else:
+        dof = np.minimum([4.0, 7.0, 12.0, 25.0, 60.0, 200.0], most)[:, None]
+        # For each choice of tails, the stretch that puts the median in the right place.
+        stretch = np.median(distance / (q * fdtri(sizes, dof, 0.5)[:, size_of]), axis=1)[:, None]
+        stretch = np.maximum(stretch, 0.05)
+        fits = log_constant(dof, sizes)[:, size_of] - q / 2 * np.log(stretch)
+        fits -= (dof + q) / 2 * np.log1p(np.minimum(distance / (stretch * dof), 1e3))
+        best = fits.sum(axis=1).argmax()
+        reach = Reach(float(dof[best, 0]), float(stretch[best, 0]))
+        cut = sizes * fdtri(sizes, reach.dof, 1 - ATYPICAL)
+    needed = np.quantile(distance / cut[size_of], 1 - _FALSE_ALARMS, method="lower")
+    return reach._replace(stretch=max(reach.stretch, float(needed), 0.05))

@@ -1,0 +1,81 @@
+"""Folds of a sample, and the log loss of scores that were made without each row."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from culmen.blocks.base import new_scores
+from culmen.kernels import evidence
+from culmen.tables.batch import Batch
+
+FOLDS = 5
+_ENOUGH_ROWS = 2500
+"""Held-out rows that suffice to compare two shapes."""
+
+
+class Judge:
+    """`sample` is ordered by fold. Scores are (classes, padded rows), and 0 at the true class."""
+
+    def __init__(self, sample: Batch, seed: int, n_jobs: int | None) -> None:
+        order = np.random.default_rng(seed).permutation(len(sample.codes))
+        order = order[np.argsort(sample.codes[order], kind="stable")]
+        folds = [order[fold::FOLDS] for fold in range(min(FOLDS, len(order)))]
+        self.sample = sample = sample.take(np.concatenate(folds))
+        edges = np.cumsum([0, *map(len, folds)]).tolist()
+        self.folds = [slice(*pair) for pair in pairwise(edges)]
+        self.count, self.weights, self.n_jobs = len(order), sample.row_weights, n_jobs
+        self.sizes = np.bincount(sample.codes, minlength=len(sample.classes))
+        self.training_codes = [sample.hide(np.r_[fold]).codes for fold in self.folds]
+        """For each fold, the class codes with that fold's hidden."""
+        needed = max(_ENOUGH_ROWS / self.count, 150 / self.sizes.min())
+        self.quick = min(len(folds), max(2, int(np.ceil(needed * FOLDS))))
+        """How many folds are enough to compare shapes."""
+        self._everyone = np.arange(self.count)
+        priors = np.log(sample.class_weights())[:, None]
+        # A class of one row cannot be learnt without it, so that row judges nothing.
+        rows = self.weights * (self.sizes[sample.codes] > 1)
+        self.judged = int((rows > 0).sum())
+        self._by_length = {}
+        for count in (edges[self.quick], self.count):
+            base = self.relative(priors + np.zeros(count))
+            padded = np.zeros(base.shape[1])
+            padded[:count] = rows[:count] * (self.count / count)
+            self._by_length[len(padded)] = base, padded
+
+    def relative(self, scores: np.ndarray) -> np.ndarray:
+        """(classes, first rows) less each row's score in its true class, padded."""
+        count = scores.shape[1]
+        out = new_scores(len(scores), count)
+        out[:, count:] = 0.0
+        own = scores[self.sample.codes[:count], self._everyone[:count]]
+        np.subtract(scores, own, out=out[:, :count])
+        return out
+
+    def margin(self, scores: np.ndarray) -> float:
+        """The usual gap between the true class's score and its strongest rival's."""
+        rivals = scores[:, : self.count].copy()
+        rivals[self.sample.codes, self._everyone] = -np.inf
+        return float(abs(rivals.max(axis=0)).mean())
+
+    def weigh(
+        self,
+        scores: np.ndarray,
+        ridge: np.ndarray,
+        start: np.ndarray,
+        tolerance: float = 1e-9,
+        without: slice | None = None,
+        floor: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, float]:
+        """The best weights for a stack of scores under a ridge, and their penalised loss."""
+        (base, rows), weights = self._by_length[scores.shape[2]], start.copy()
+        if without is not None:
+            rows = rows.copy()
+            rows[without] = 0.0
+        floor = np.zeros(len(start)) if floor is None else floor
+        return weights, evidence.fit_weights(scores, base, rows, ridge, floor, tolerance, weights)
+
+    def loss(self, scores: np.ndarray) -> float:
+        """The loss of one source of scores at its best weight."""
+        return self.weigh(scores[None], np.ones((1, 1)), np.full(1, 0.3), 0.01)[1]

@@ -1,0 +1,117 @@
+"""Getting rows ready for their moments: gaps filled, and each class split into clusters."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from culmen.blocks.correlated import Correlated
+from culmen.blocks.em import OpenMoments
+from culmen.blocks.gaps import GappyRows, Precision
+from culmen.blocks.independent import ColumnMoments
+from culmen.blocks.joint import JointMoments
+from culmen.kernels import clusters
+from culmen.kernels.lanes import WIDTH
+from culmen.tables.batch import Batch
+from culmen.tables.schema import Family, Schema, default_names
+from culmen.tables.values import Columns
+from culmen.tuning.shapes import Moments, Parts, Shape
+
+SMALLEST = 4
+"""The fewest rows in a cluster, so that no component of a saved model is somebody's row."""
+
+
+class Filled(NamedTuple):
+    """Complete rows, and the scatter that filling their gaps took away."""
+
+    values: Columns
+    lost: np.ndarray | None
+
+
+class Filler(NamedTuple):
+    """Fills gaps with their conditional means under one covariance for all classes."""
+
+    precision: Precision
+
+    @staticmethod
+    def learn(
+        values: Columns, codes: np.ndarray, weights: np.ndarray, classes: int, unit: np.ndarray
+    ) -> Filler:
+        families: tuple[Family, ...] = ("normal",)
+        schema = Schema(default_names(len(unit)), families * len(unit), {})
+        batch = Batch(schema, values, tuple(range(classes)), codes, weights)
+        moments = OpenMoments.of(batch, pooled=True).settle(1, tolerance=0.02)
+        width, sizes = len(unit), np.ones(len(batch.classes), np.int64)
+        shape = Shape(np.inf, width / (width + moments.weight.sum()), 1e-4, np.inf)
+        guide = Parts(moments, sizes, unit).components(shape)
+        assert isinstance(guide, Correlated)
+        return Filler(Precision.of(guide.mean, guide.whitener))
+
+    def fill(self, values: Columns, codes: np.ndarray, weights: np.ndarray) -> Filled:
+        rows = values.dense()
+        gappy = np.flatnonzero(np.isnan(rows).any(axis=1) & (weights > 0))
+        if not len(gappy):
+            return Filled(values, None)
+        ordered = GappyRows.sorted(rows[gappy], codes[gappy])
+        gappy, lost = gappy[ordered.order], np.zeros((1, values.width, values.width))
+        rows[gappy] = self.precision.complete(ordered, codes[gappy], weights[gappy], lost)[
+            0
+        ].dense()
+        return Filled(Columns.of_matrix(rows), (lost[0] + lost[0].T) / 2)
+
+
+def scaled(values: Columns, unit: np.ndarray) -> np.ndarray:
+    """Rows in their columns' units, padded for the clustering kernels."""
+    rows = np.zeros((values.count, -(-values.width // WIDTH) * WIDTH))
+    np.divide(values.dense(), unit, out=rows[:, : values.width])
+    return rows
+
+
+class Clusters(NamedTuple):
+    """Centres for each class: sizes[0] of them for the first, and so on."""
+
+    centres: np.ndarray
+    sizes: np.ndarray
+
+    @staticmethod
+    def learn(
+        rows: np.ndarray, codes: np.ndarray, weights: np.ndarray, sizes: np.ndarray, seed: int
+    ) -> Clusters:
+        """k-means from random rows of each class, with clusters that stay too small dissolved."""
+        order = np.random.default_rng(seed).permutation(len(rows))
+        order = order[np.argsort(codes[order].astype(np.int16), kind="stable")]
+        firsts = np.searchsorted(codes[order], np.arange(len(sizes)))
+        within = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        found = Clusters(
+            rows[order[np.minimum(np.repeat(firsts, sizes) + within, len(rows) - 1)]], sizes
+        )
+        for round_ in range(8):
+            centres, counts = np.zeros_like(found.centres), np.zeros(len(found.centres))
+            clusters.recentre(rows, found.assign(rows, codes), weights, centres, counts)
+            found = Clusters(centres, found.sizes)
+            if round_ in (0, 5, 7):
+                found = found._without_small(counts, SMALLEST if round_ else 1)
+        return found
+
+    def _without_small(self, counts: np.ndarray, least: int) -> Clusters:
+        if counts.min() >= least:
+            return self
+        starts = np.cumsum(self.sizes) - self.sizes
+        keep = counts >= least
+        keep[starts[np.add.reduceat(keep, starts) == 0]] = True
+        return Clusters(self.centres[keep], np.add.reduceat(keep, starts))
+
+    def assign(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        out = np.empty(len(rows), np.int32)
+        clusters.assign(rows, codes, self.centres, np.append(0, np.cumsum(self.sizes)), out)
+        return out
+
+
+def moments_of(
+    values: Columns, parts: np.ndarray, weights: np.ndarray, count: int, full: bool
+) -> Moments:
+    """The moments of `count` parts, given each row's part."""
+    if not full:
+        return ColumnMoments.of_rows(values, parts, weights, count)
+    return JointMoments.of_rows(values, parts, weights, count, False)[0]

@@ -1,0 +1,151 @@
+"""The ways in which the default model may look at a table's columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from culmen.blocks.independent import ColumnMoments
+from culmen.model.term import Bins, Lookup, Power, Transform, Transformer, powered
+from culmen.tables.batch import Batch
+from culmen.tables.labels import NO_WEIGHTS
+from culmen.tables.schema import Schema
+from culmen.tables.values import Columns, Values, as_columns
+
+_INDICATORS_A_COLUMN = 12
+_INDICATORS = 256
+"""Rarer levels than these share the absence of them all."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Columns, each under a transform. A column may appear more than once."""
+
+    columns: tuple[int, ...]
+    transforms: tuple[Transform, ...]
+    units: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """A yardstick for each result that one wild cell cannot move: a quarter of its usual range."""
+
+    def join(self, other: View) -> View:
+        units = np.append(self.units, other.units)
+        return View(self.columns + other.columns, self.transforms + other.transforms, units)
+
+    def of(self, values: Values) -> Columns:
+        return Transformer(self.transforms)(values.select(np.array(self.columns, np.int64)))
+
+    @property
+    def bin_counts(self) -> list[int]:
+        return [len(own.edges) + 1 for own in self.transforms if isinstance(own, Bins)]
+
+    def over(self, old: Schema, new: Schema) -> View:
+        """The same view of a table with other levels."""
+        if old.levels == new.levels:
+            return self
+        transforms = list(self.transforms)
+        for i, (j, own) in enumerate(zip(self.columns, self.transforms, strict=True)):
+            if isinstance(own, Lookup):
+                scores = dict(zip(old.levels[old.names[j]], own.scores, strict=True))
+                transforms[i] = Lookup(tuple(scores.get(v, 0.0) for v in new.levels[new.names[j]]))
+        return View(self.columns, tuple(transforms), self.units)
+
+
+NO_VIEW = View((), ())
+
+
+class Numbers:
+    """The views of a sample's numeric columns, all of which vary."""
+
+    def __init__(self, sample: Batch, columns: tuple[int, ...]) -> None:
+        self._sample, self._columns = sample, columns
+        self._values = as_columns(sample.values.select(np.array(columns)))
+        self._ordered = np.sort(self._values.dense(), axis=0)
+        last = (~np.isnan(self._ordered)).sum(axis=0) - 1
+        trim = np.where(last > 8, np.maximum(last // 200, 1), 0)
+        places = np.array([0 * last, trim, last // 2, last - trim, last])
+        least, low, self._middle, high, most = np.take_along_axis(self._ordered, places, axis=0)
+        self._ends = least, most
+        self._usual = np.where(high > low, [low, high], [least, most])
+        self._unit = (self._usual[1] - self._usual[0]) / 4
+        self._views: dict[bytes, View] = {}
+
+    @cached_property
+    def _options(self) -> tuple[np.ndarray, np.ndarray]:
+        """Transforms as (option, column, 3), and the log likelihood a row that each gains."""
+        (low, high), middle, unit = self._ends, self._middle, self._unit
+        options = [(middle, 1.0, power) for power in (1.0, 0.5, 1.5, 0.0, 2.0)]
+        # Logs and roots measured from an end of the range, for amounts that pile up against it.
+        for share, power in [(1.0, 0.0), (0.2, 0.0), (0.04, 0.0), (0.1, 0.5)]:
+            options += [(low, share, power), (high, share, 2.0 - power)]
+        terms = np.empty((len(options), len(unit), 3))
+        for own, (centre, share, power) in zip(terms, options, strict=True):
+            own[:, 0], own[:, 1], own[:, 2] = centre, unit * share, power
+        step = 1 + self._values.count // 2000
+        cells, codes = self._values.dense()[::step], self._sample.codes[::step].copy()
+        values, fits = Columns.of_matrix(cells), np.empty(terms.shape[:2])
+        for own, fit in zip(terms, fits, strict=True):
+            # Each column's log likelihood, with the Jacobian, under normal classes of one variance.
+            moments = ColumnMoments.of_rows(
+                powered(values, own), codes, NO_WEIGHTS, int(codes.max()) + 1
+            )
+            seen = np.maximum(moments.observed.sum(axis=0), 1.0)
+            z = (cells - own[:, 0]) / own[:, 1]
+            slope = (own[:, 2] - 1) * np.nansum(np.copysign(np.log1p(abs(z)), z), axis=0)
+            variance = moments.squares.sum(axis=0) / seen * (own[:, 1] / unit) ** 2
+            fit[:] = slope / seen - 0.5 * np.log(np.maximum(variance, 1e-12))
+        # A transform must earn its parameter, by Schwarz's criterion.
+        fits[0] += 0.5 * np.log(seen + 1) / seen
+        return terms, fits - fits[0]
+
+    def plain(self) -> View:
+        return self.powered(np.inf)
+
+    def powered(self, least_gain: float) -> View:
+        """Each column under the transform that makes it most nearly normal within the classes, if
+        that gains `least_gain` in log likelihood a row."""
+        terms, gains = self._options
+        best = (gains > gains.max(axis=0) - 1e-8).argmax(axis=0) * (gains.max(axis=0) > least_gain)
+        if best.tobytes() not in self._views:
+            chosen = terms[best, np.arange(len(best))]
+            low, high = powered(Columns.of_matrix(self._usual), chosen).dense()
+            transforms = tuple(Power(*own) for own in chosen.tolist())
+            self._views[best.tobytes()] = View(self._columns, transforms, (high - low) / 4)
+        return self._views[best.tobytes()]
+
+    def binned(self, bins: int) -> View:
+        """Each column cut into bins of about equal counts. A value that fills a bin has its own."""
+        transforms = []
+        for column in self._ordered.T:
+            ends = np.flatnonzero(column[1:] > column[:-1]) + 1
+            if len(ends) >= bins:
+                bounds = np.concatenate([[0], ends, [np.searchsorted(column, np.inf)]])
+                sizes = bounds[1:] - bounds[:-1]
+                heavy = sizes > bounds[-1] / bins
+                light = sizes * ~heavy
+                share = max(light.sum() / max(bins - heavy.sum(), 1), bounds[-1] / bins / 4)
+                place = (light.cumsum() - light / 2) // share
+                ends = ends[(place[1:] > place[:-1]) | heavy[1:] | heavy[:-1]]
+            # Not quite halfway, where a new value on the same grid could fall either side.
+            edges = column[ends - 1] + (column[ends] - column[ends - 1]) * 0.49871
+            transforms.append(Bins(tuple(edges.tolist())))
+        return View(self._columns, tuple(transforms))
+
+
+def indicators(sample: Batch, categories: tuple[int, ...]) -> View:
+    """A 0/1 input for each common level, so that categories can correlate with other columns."""
+    wanted = []
+    for j in categories:
+        levels = sample.values.select(np.array([j])).dense()[:, 0]
+        size = len(sample.schema.levels[sample.schema.names[j]])
+        tally = np.bincount(levels[levels == levels].astype(np.intp), minlength=size)
+        common = np.argsort(-tally, kind="stable")[:_INDICATORS_A_COLUMN]
+        common = common[tally[common] >= max(3, 0.01 * tally.sum())]
+        # Of two levels, one says it all.
+        wanted += [(tally[own], j, own, size) for own in common[int((tally > 0).sum() == 2) :]]
+    counts = sorted((own[0] for own in wanted), reverse=True)
+    wanted = [own for own in wanted if len(counts) <= _INDICATORS or own[0] > counts[_INDICATORS]]
+    transforms = tuple(
+        Lookup(tuple(np.eye(1, size, level)[0].tolist())) for _, _, level, size in wanted
+    )
+    return View(tuple(own[1] for own in wanted), transforms, np.full(len(wanted), 0.25))

@@ -177,7 +177,8 @@ class Evaluation(text.Printable):
             columns.append(pl.Series("line", self.lines[rows], pl.Int64))
         if self.by:
             columns.append(pl.Series("group", [name for name, _ in self.flagged], pl.String))
-        for name, kind in (kinds | {"fits": label, "p_value": pl.Float64}).items():
+        kinds.update(fits=label, p_value=pl.Float64)
+        for name, kind in kinds.items():
             columns.append(pl.Series(name, [getattr(own, name) for _, own in self.flagged], kind))
         return pl.DataFrame(columns).fill_nan(None)
 

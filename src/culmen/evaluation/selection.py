@@ -120,7 +120,8 @@ class Search:
             every = (itertools.combinations(range(width), own) for own in sizes)
             self._subsets = sorted(itertools.chain.from_iterable(every))
             self._tree = tree(self._subsets)
-        self._work = each * (len(self._subsets) or width * min(self._depth, 10))
+        # Preparing a column costs about what scoring a thousand cells does.
+        self._work = each * (len(self._subsets) or width * min(self._depth, 10)) + 1000 * width
 
     def _score(self, judge: Judge, width: int) -> tuple[list[tuple[int, ...]], np.ndarray]:
         if self._subsets:

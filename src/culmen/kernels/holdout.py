@@ -41,8 +41,8 @@ def _shape(
     return -width / 2 * math.log(2 * np.pi / count), count / 2, 0.0
 
 
-@helper
-def _rescore(
+@kernel
+def correlated(
     squares: np.ndarray,
     log_det: np.ndarray,
     between: np.ndarray,
@@ -54,6 +54,12 @@ def _rescore(
     out: np.ndarray,
     shares: np.ndarray,
 ) -> None:
+    """Relative scores out[class, row], and the share of the determinant that each row leaves.
+
+    `squares[class, row]` and `log_det` are under the scatter W, not the covariance. `between` holds
+    such squares between the class means if W is pooled, and is empty if not. `sizes` has the
+    weight behind each class's mean, then the weight behind its scatter.
+    """
     classes, pooled = len(squares), len(between) > 0
     means = float(classes) if pooled else 1.0
     # Terms depend on the weight removed, which seldom changes from row to row.
@@ -86,28 +92,6 @@ def _rescore(
         # A shared determinant changes for every class alike, which no posterior can see.
         constant = own[c, 2] if pooled else own[c, 2] + 0.5 * math.log(scale)
         out[c, row] = constant - (power * math.log1p(far) if power > 0.0 else far)
-
-
-@kernel
-def correlated(
-    squares: np.ndarray,
-    log_det: np.ndarray,
-    between: np.ndarray,
-    width: float,
-    sizes: np.ndarray,
-    estimate: int,
-    codes: np.ndarray,
-    removed: np.ndarray,
-    out: np.ndarray,
-    shares: np.ndarray,
-) -> None:
-    """Relative scores out[class, row], and the share of the determinant that each row leaves.
-
-    `squares[class, row]` and `log_det` are under the scatter W, not the covariance. `between` holds
-    such squares between the class means if W is pooled, and is empty if not. `sizes` has the
-    weight behind each class's mean, then the weight behind its scatter.
-    """
-    _rescore(squares, log_det, between, width, sizes, estimate, codes, removed, out, shares)
 
 
 @kernel
@@ -275,6 +259,6 @@ def walk(
                 own, taken = codes[first:last], removed[first:last]
                 if rank:
                     state = squares[rank], log_det[rank], between[rank], float(rank)
-                    _rescore(*state, sizes, estimate, own, taken, scores, shares)
+                    correlated(*state, sizes, estimate, own, taken, scores, shares)
                 found = scores if rank else squares[0]
                 _tally(found, extra[added], own, weights[first:last], out[subset])

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from culmen import limits
 from culmen.blocks import normal
 from culmen.blocks.base import Context, Estimate, Placement, expect, new_scores, placed, ratio
 from culmen.blocks.normal import Doubt, Tails
@@ -102,6 +103,8 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
     def of_rows(
         values: Values, codes: np.ndarray, weights: np.ndarray, classes: int
     ) -> ColumnMoments:
+        what, remedy = "classes x columns", "Use fewer columns."
+        limits.require(classes * values.width, limits.TABLE_CELLS // 4, what, remedy)
         columns = as_columns(values)
         out, bounds = np.empty((3, classes, columns.width)), np.empty((2, columns.width))
         moments.column_moments(columns.layout, columns.start, codes, weights, out, bounds)
@@ -165,7 +168,7 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
         copies = np.delete(rich, np.unique(keys, axis=1, return_index=True)[1])
         if len(copies):
             notes.append(
-                "It seems to be a copy of another column, and a naive model counts its evidence "
+                "It seems to be a copy of another column, so its evidence may count "
                 f"twice: {normal.named(context.names, copies)}. Leave it out."
             )
 
@@ -174,3 +177,4 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
         expect("mean", self.mean, (classes, width))
         expect("squares", self.squares, (classes, width), 0.0)
         expect("bounds", self.bounds, (2, width))
+        normal.check_moments(self.observed, self.mean, self.squares)

@@ -6,7 +6,7 @@ import numpy as np
 
 from culmen import limits
 from culmen.blocks import covariance, normal
-from culmen.blocks.base import Context, Estimate, Placement, Recipe, expect, placed
+from culmen.blocks.base import Context, Estimate, Placement, Recipe, expect, placed, ratio
 from culmen.blocks.correlated import Correlated
 from culmen.blocks.normal import Doubt, Tails
 from culmen.kernels import linalg, moments
@@ -144,3 +144,12 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         expect("scatter", self.scatter, (1 if self.pooled else classes, width, width))
         expect("observed", self.observed, (classes, width), 0.0)
         expect("bounds", self.bounds, (2, width))
+        normal.check_moments(self.observed, self.mean, self.scatter.diagonal(0, 1, 2))
+        if (self.observed > self.weight[:, None] * (1 + 1e-6)).any():
+            raise ValueError("`observed` is more than `weight`")
+        scale = np.sqrt(abs(self.scatter.diagonal(0, 1, 2))) * self.spread
+        correlation = ratio(self.scatter, scale[:, :, None] * scale[:, None])
+        correlation[:, np.arange(width), np.arange(width)] = 1 + 1e-6
+        lopsided = abs(correlation - correlation.transpose(0, 2, 1)).max() > 1e-6
+        if lopsided or not linalg.cholesky(correlation)[1].all():
+            raise ValueError("`scatter` is no sum of squares")

@@ -72,6 +72,12 @@ def check_range(bounds: np.ndarray, sums: np.ndarray) -> None:
         raise BadCell
 
 
+def check_moments(observed: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> None:
+    """Refuse moments from a model file that no table could have had."""
+    if abs(mean).max() > LARGEST or max(observed.max(), abs(squares).max()) > 1e305:
+        raise ValueError("a summary holds a number that it cannot have")
+
+
 def merged_mean(
     weights: tuple[np.ndarray, np.ndarray], means: tuple[np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -122,6 +128,10 @@ def reference_variance(
     It is the lower median of the variances that exist, so one wild cell cannot move it. A column
     that is constant within every class puts the nearest two of them six deviations apart.
     """
+    for least in (2, 4) if len(variance) == len(seen) else ():
+        # The variance of a handful of values may be anything, so it counts only for want of better.
+        better = variance * (seen > least)
+        variance = np.where(better.any(axis=0), better, variance)
     ordered = np.sort(np.where(variance > 0, variance, np.inf), axis=0)
     middle = np.maximum((variance > 0).sum(axis=0) - 1, 0) // 2
     reference = ordered[middle, np.arange(variance.shape[1])]

@@ -214,7 +214,7 @@ def _locate(
     if not (table.named and schema.named):
         if len(table.names) != len(schema.names):
             raise DataError(
-                f"X has {len(table.names)} features, but the model is expecting "
+                f"X has {len(table.names)} features, but culmen is expecting "
                 f"{len(schema.names)} features as input. Use NaN for what was not measured."
             )
         plain = table.names == default_names(len(table.names))
@@ -251,13 +251,17 @@ def _level_codes(found: cells.Distinct, table: list[int]) -> np.ndarray:
     )
 
 
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, float) and value % 1 > 0
+
+
 def _learn_levels(
     column: Any, name: str, guessed: bool, n_jobs: int | None
 ) -> tuple[tuple[str, ...], np.ndarray]:
     found = cells.distinct(column, n_jobs)
     texts = [None if cells.is_gap(value) else cells.level_text(value) for value in found.values]
     levels = tuple(sorted({text for text in texts if text is not None}))
-    if guessed and len(levels) > 10:
+    if guessed and (len(levels) > 10 or any(map(_is_fraction, found.values))):
         some = levels[:: 1 + len(levels) // 1000]
         if 0.8 * len(some) <= sum(cells.as_number(text) is not None for text in some):
             parsed = [cells.as_number(value) for value in found.values]

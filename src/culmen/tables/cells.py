@@ -66,6 +66,8 @@ def kind_of(column: Any) -> Literal["number", "category", "text", "other"]:
         kinds = {kind for kind in kinds if kind.__name__ not in ("NAType", "NaTType")}
         if kinds & {bool, np.bool_} and kinds <= {bool, np.bool_, float}:
             return "category"
+        if any(kind.__hash__ is None for kind in kinds):
+            return "other"
         if any(issubclass(kind, str | bytes) for kind in kinds):
             return "text"
         if all(issubclass(kind, Real | Decimal) for kind in kinds):

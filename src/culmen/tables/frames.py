@@ -125,14 +125,23 @@ def _from_polars(frame: pl.DataFrame) -> Table:
     return Table(tuple(frame.columns), True, frame.height, frame.to_series, numbers)
 
 
+def _check_pointers(matrix: Any) -> None:
+    """SciPy takes these on trust from whoever builds a matrix, and a wrong one is a crash."""
+    starts, places = matrix.indptr, matrix.indices
+    lines, reach = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
+    fine = len(starts) == lines + 1 and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
+    fine = fine and starts[-1] <= min(len(places), len(matrix.data))
+    # As unsigned numbers, negative indices are too large.
+    if not fine or (starts[-1] and places[: starts[-1]].view(f"u{places.itemsize}").max() >= reach):
+        raise DataError("The sparse matrix is damaged: its indices point outside it.")
+
+
 def _from_sparse(data: Any) -> Table:
     if data.ndim != 2 or data.dtype.kind not in "iufb":
         raise DataError("A sparse matrix must have two dimensions and hold real numbers.")
+    if data.format in ("csr", "csc"):
+        _check_pointers(data)
     matrix = data.tocsr()
-    # SciPy does not check this of a matrix that is built from its parts, and kernels rely on it.
-    starts, stored = matrix.indptr, min(len(matrix.indices), len(matrix.data))
-    if starts[0] < 0 or starts[-1] > stored or (starts[1:] < starts[:-1]).any():
-        raise DataError("The sparse matrix is damaged: its row pointers are out of order.")
     if matrix.dtype not in (np.float64, np.int64):
         matrix = matrix.astype(np.float64)
 

@@ -57,6 +57,8 @@ def _plain(value: Any) -> Label | None:
             f"Unknown label type: the target is continuous (it holds {value!r}). A classifier "
             "needs classes: choose another column, or cut this one into groups."
         )
+    if isinstance(value, complex):
+        raise DataError("Complex data not supported: the labels must be text or whole numbers.")
     if isinstance(value, bytes):
         return value.decode()
     if not isinstance(value, bool | int | float | str):

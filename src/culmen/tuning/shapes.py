@@ -76,6 +76,9 @@ class Parts:
             scatter = np.add.reduceat(self._scatter, starts) + pretend * self._pooled
             own = scatter / (np.add.reduceat(self._df, starts) + pretend)
             self._target = np.repeat(own, sizes, axis=0)
+        # Parameters learnt from few rows leave Student-t tails, however normal the truth is.
+        rows = float(weight.sum()) / len(sizes)
+        self._most_dof = max(rows, 4.0) if rows < 300 else np.inf
         weight = weight + 1e-3
         self._share = weight / np.repeat(np.add.reduceat(weight, starts), sizes)
 
@@ -97,7 +100,8 @@ class Parts:
         else:
             spread = (self._scatter + shape.pretend * self._target) / (self._df + shape.pretend)
         like = np.ones(len(mean) if self.full else mean.shape)
-        tails = None if shape.dof == np.inf else Tails(shape.dof * like, like)
+        dof = min(shape.dof, self._most_dof)
+        tails = None if dof == np.inf else Tails(dof * like, like)
         if not self.full:
             return Independent(mean, (spread + shape.ridge * self._square) * like, tails)
         diagonal = spread.reshape(len(spread), -1)[:, :: mean.shape[1] + 1]

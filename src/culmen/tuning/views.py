@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,13 @@ class Numbers:
         places = np.array([0 * last, trim, last // 2, last - trim, last])
         least, low, self._middle, high, most = np.take_along_axis(self._ordered, places, axis=0)
         self._ends = least, most
+        # Past its end a log turns steep, so its scale must cover where a new extreme would land.
+        inner = np.take_along_axis(
+            self._ordered, np.array([0 * last + 4, last - 4]).clip(0, last), 0
+        )
+        step = np.fmin.reduce(np.where(self._ordered > least, self._ordered, np.nan)) - least
+        back = most - np.fmax.reduce(np.where(self._ordered < most, self._ordered, np.nan))
+        self._overshoot = np.maximum([inner[0] - least, most - inner[1]], [step, back])
         self._usual = np.where(high > low, [low, high], [least, most])
         self._unit = (self._usual[1] - self._usual[0]) / 4
         self._views: dict[bytes, View] = {}
@@ -74,10 +82,13 @@ class Numbers:
     def _options(self) -> tuple[np.ndarray, np.ndarray]:
         """Transforms as (option, column, 3), and the log likelihood a row that each gains."""
         (low, high), middle, unit = self._ends, self._middle, self._unit
-        options = [(middle, 1.0, power) for power in (1.0, 0.5, 1.5, 0.0, 2.0)]
+        options: list[tuple[np.ndarray, Any, float]] = [
+            (middle, 1.0, power) for power in (1.0, 0.5, 1.5, 0.0, 2.0)
+        ]
         # Logs and roots measured from an end of the range, for amounts that pile up against it.
         for share, power in [(1.0, 0.0), (0.2, 0.0), (0.04, 0.0), (0.1, 0.5)]:
-            options += [(low, share, power), (high, share, 2.0 - power)]
+            below, above = np.maximum(share, self._overshoot / unit)
+            options += [(low, below, power), (high, above, 2.0 - power)]
         terms = np.empty((len(options), len(unit), 3))
         for own, (centre, share, power) in zip(terms, options, strict=True):
             own[:, 0], own[:, 1], own[:, 2] = centre, unit * share, power

@@ -31,16 +31,29 @@ def table(rows, columns, classes, seed=0):
     return X, y
 
 
-def seconds(call, budget=0.4):
+def seconds(call, *arguments, budget=0.3):
     """The best time of at least two calls, and of as many as fit in `budget` seconds."""
     time.sleep(0.1)  # BLAS's threads spin for a while after the other side's last call.
     times = []
     while len(times) < 2 or sum(times) < budget:
         start = time.perf_counter()
-        call()
+        call(*arguments)
         times.append(time.perf_counter() - start)
     return min(times)
 
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
+
+
+def ms(duration):
+    return f"{1000 * duration:,.0f}" if duration >= 0.1 else f"{1000 * duration:.3g}"
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def head(*titles):
+    row(*titles)
+    print("|" + "---|" * len(titles))

@@ -80,4 +80,4 @@ def test_the_source_holds_no_text_of_the_users_and_cannot_end_a_script():
 
 def test_too_large_is_refused():
     with pytest.raises(TooLarge, match="calculator"):
-        to_javascript(zoo.wide(3, 400)[0])
+        to_javascript(zoo.wide(3, 600)[0])

@@ -47,8 +47,16 @@ def test_far_and_minute_values_neither_overflow_nor_underflow(database, name):
     agrees(database, model, limit)
 
 
-def test_a_wide_model_gives_null_for_a_gap_and_says_so(database):
-    model, frame = zoo.wide(4, 24, 10)
+def test_many_classes_and_components_take_gaps(database):
+    model, frame = zoo.wide(26, 16, 4)
+    frame = zoo.with_gaps(frame, 0.1)
+    database.load(frame)
+    agrees(database, model, frame)
+
+
+@pytest.mark.parametrize("shape", [(3, 60, 2), (2, 70, 1)])
+def test_a_wide_model_gives_null_for_a_gap_and_says_so(database, shape):
+    model, frame = zoo.wide(*shape)
     frame = pl.concat([frame, frame.clear(1)])
     database.load(pl.concat([frame, frame[0].with_columns(m3=None)]))
     with pytest.warns(DataWarning, match="gets NULL"):
@@ -70,7 +78,7 @@ def test_postgres_does_not_compile_a_long_query_for_a_modest_table(database):
 
 def test_too_large_is_refused():
     with pytest.raises(TooLarge, match="fewer columns"):
-        to_sql(zoo.wide(3, 250)[0], "birds")
+        to_sql(zoo.wide(3, 600)[0], "birds")
 
 
 def test_own_columns_come_through_a_view_in_a_schema_unchanged(database):

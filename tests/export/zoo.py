@@ -180,6 +180,7 @@ CASES = {
     "general": _general,
     "general-t": lambda: _general(4.0),
     "general-nearly-normal": lambda: _general(1e9),
+    "tabled": lambda: (wide(3, 6, 3)[0], with_gaps(wide(3, 6, 3)[1])),
     "general-shared": lambda: _general(None, 1),
     "general-unmeasured": _general_unmeasured,
     "auto-penguins": lambda: _penguin(BayesClassifier()),
@@ -207,7 +208,7 @@ def far_rows(name):
     return model, far, far.with_columns(pl.col(numbers).clip(-1e200, 1e200))
 
 
-FAR = ["naive", "naive-t", "linear", "linear-t", "quadratic", "quadratic-t", "general-t"]
+FAR = ["naive", "naive-t", "linear", "linear-t", "quadratic", "quadratic-t", "general-t", "tabled"]
 
 
 def wide(classes, width, parts=1):

@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from culmen.errors import DataError
 from culmen.export import graph as g
@@ -18,6 +21,19 @@ ROW = "culmen_row"
 _GAPS = sorted({word.lower() for word in (*MISSING, *NO_NUMBER)})
 _JIT_CHARACTERS = 30_000
 _PART = r'"(?:[^"]|"")+"|[^".]+'
+
+
+class Source(NamedTuple):
+    """Where a chain of stages begins."""
+
+    letter: str
+    """Begins the names of its columns."""
+    clause: str = ""
+    """The FROM clause of the first stage."""
+    first: tuple[str, ...] = ()
+    """The first stage's definitions of `carried`."""
+    carried: tuple[str, ...] = ()
+    """Columns that every stage passes on."""
 
 
 def _switch(subject: str, cases: Sequence[tuple[object, object]], otherwise: str = "NULL") -> str:
@@ -38,8 +54,8 @@ class Dialect:
     extremes = ("greatest", "least")
     fence = ""
     """Ends a stage, so that the planner does not paste its expressions into each of their uses."""
-    carried: tuple[str, ...] = ()
-    """Columns that every stage passes on."""
+    columns = 1600
+    """The widest stage."""
     name_bytes: int | None = None
 
     def words(self) -> dict[str, Writer]:
@@ -95,14 +111,14 @@ class Dialect:
         cell = f"{ROW}.{self.name(column)}"
         words = ", ".join(map(self.text, _GAPS))
         gap = f"{cell} IS NULL OR lower(trim(CAST({cell} AS TEXT))) IN ({words})"
-        return Node(lambda: self._number(cell, gap))
+        return g.literal(self._number(cell, gap))
 
     def _number(self, cell: str, gap: str) -> str:
         raise NotImplementedError
 
     def level_cell(self, column: str, levels: Sequence[str], code: Callable[[str], int]) -> Node:
         """A column as the index that `code` gives its text, or NULL if it gives none."""
-        text = Node(lambda: self._text(f"{ROW}.{self.name(column)}"))
+        text = g.literal(self._text(f"{ROW}.{self.name(column)}"))
         tidy = Node(self._single_spaced, text)
         # Naming `tidy` twice makes it a column of its own, so that it is computed once.
         key = Node(
@@ -142,9 +158,33 @@ class Dialect:
     def _aliases(self, levels: Sequence[str]) -> list[tuple[str, int]]:
         return []
 
-    def first_source(self, table: str) -> tuple[list[str], str]:
-        """The extra columns and the FROM clause of the stage that reads the table's cells."""
-        return [], ""
+    def source(self, table: str) -> Source:
+        """How the first stage sees the user's table; by default, as the row of an outer query."""
+        return Source("v")
+
+    def constants(self, table: np.ndarray, condition: str) -> tuple[Source, list[Node]]:
+        """A table of numbers as a source, which is empty unless `condition`, and its columns."""
+        arrays = [self._array(", ".join(map(repr, row))) for row in table.tolist()]
+        rows = ",\n".join(f"({at}, {array})" for at, array in enumerate(arrays))
+        # The first test always holds. It keeps PostgreSQL's estimate of the cost low: see `query`.
+        clause = f" FROM (VALUES\n{rows}) AS parts(part, p) WHERE part - part = 0 AND {condition}"
+        array = g.literal("p")
+        items = [self.item(array, at) for at in range(table.shape[1])]
+        return Source("w", clause, ("part",), ("part",)), items
+
+    def takes_constants(self, count: int) -> bool:
+        """Whether a row of `constants` may hold so many."""
+        return True
+
+    def _array(self, numbers: str) -> str:
+        raise NotImplementedError
+
+    def gathered(self, names: Sequence[str]) -> str:
+        """An aggregate of columns, one after another, as one value for `item` to read."""
+        return " || ".join(f"array_agg({name} ORDER BY part)" for name in names)
+
+    def item(self, array: Node, at: int) -> Node:
+        return Node(f"{{}}[{at + 1}]".format, array)
 
     def query(
         self, table: str, stages: str, last: str, results: Sequence[str]
@@ -165,6 +205,7 @@ class SQLite(Dialect):
     real = "REAL"
     extremes = ("max", "min")
     fence = " LIMIT -1 OFFSET 0"
+    columns = 2000
 
     def number(self, value: float) -> str:
         # SQLite rounds twice as it reads a number, and can miss the shortest spelling by one bit.
@@ -193,6 +234,22 @@ class SQLite(Dialect):
             return []
         return [(stored[level], at) for at, level in enumerate(levels)]
 
+    def constants(self, table: np.ndarray, condition: str) -> tuple[Source, list[Node]]:
+        rows = ",\n".join(f"({', '.join(map(self.number, row))})" for row in table.tolist())
+        items = [g.literal(f"column{at + 1}") for at in range(table.shape[1])]
+        return Source("w", f" FROM (VALUES\n{rows}) WHERE {condition}"), items
+
+    def takes_constants(self, count: int) -> bool:
+        return count < self.columns
+
+    def gathered(self, names: Sequence[str]) -> str:
+        # There are no arrays, but a slice of a BLOB is found at once.
+        columns = [f"group_concat(printf('%30s', quote({name})), '')" for name in names]
+        return f"CAST({' || '.join(columns)} AS BLOB)"
+
+    def item(self, array: Node, at: int) -> Node:
+        return Node(f"CAST(substr({{}}, {30 * at + 1}, 30) AS REAL)".format, array)
+
     def query(
         self, table: str, stages: str, last: str, results: Sequence[str]
     ) -> tuple[list[str], str]:
@@ -212,8 +269,6 @@ class SQLite(Dialect):
 
 
 class DuckDB(Dialect):
-    carried = (ROW,)
-
     def number(self, value: float) -> str:
         # Without an exponent it would be a DECIMAL.
         text = super().number(value)
@@ -226,13 +281,19 @@ class DuckDB(Dialect):
             "ELSE CAST('infinity' AS DOUBLE) END"
         )
 
-    def first_source(self, table: str) -> tuple[list[str], str]:
-        return [ROW], f" FROM {table} AS {ROW}"
+    def _array(self, numbers: str) -> str:
+        return f"'[{numbers}]'::DOUBLE[]"
+
+    def source(self, table: str) -> Source:
+        # Subqueries become joins, which would shuffle the rows.
+        first = ROW, "row_number() OVER () AS place"
+        return Source("v", f" FROM {table} AS {ROW}", first, (ROW, "place"))
 
     def query(
         self, table: str, stages: str, last: str, results: Sequence[str]
     ) -> tuple[list[str], str]:
-        return [f"{ROW}.*", *results], f"(\n{stages}\nSELECT * FROM {last}\n) AS scored"
+        scored = f"(\n{stages}\nSELECT * FROM {last}\n) AS scored"
+        return [f"{ROW}.*", *results], f"{scored} ORDER BY scored.place"
 
 
 class PostgreSQL(Dialect):
@@ -247,6 +308,9 @@ class PostgreSQL(Dialect):
         # An E string reads the same whatever the server's standard_conforming_strings is.
         text = super().text(value)
         return "E" + text.replace("\\", "\\\\") if "\\" in text else text
+
+    def _array(self, numbers: str) -> str:
+        return f"'{{{numbers}}}'::float8[]"
 
     def identity(self, name: str) -> bytes:
         return name.encode()[: self.name_bytes].decode(errors="ignore").encode()

@@ -1,87 +1,139 @@
-"""Mahalanobis distances as plain arithmetic, for a language without loops."""
+"""Mahalanobis distances in SQL, as plain arithmetic.
+
+With few covariances the arithmetic is written out for each. With many it is written once, and the
+engine runs it over a table that has a row for each.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
 from culmen.blocks.correlated import Correlated
 from culmen.export import graph as g
+from culmen.export.dialects import Dialect
 from culmen.export.graph import Node, Value
 from culmen.export.scoring import Measured, held_columns, is_diagonal
+from culmen.export.stages import each_row
 
 _NOTHING = 1e-30
 """A coefficient of standardised values that moves no result, but whose products may underflow."""
+_FEW_PRODUCTS = 200
 
 
-def extra_steps(density: Correlated) -> int:
-    """About how many more products `with_gaps` takes than `complete`."""
-    width = density.mean.shape[1]
-    return 0 if is_diagonal(density) else len(density.covariance) * width**2 * (width + 6) // 6
+def is_tabled(density: Correlated, dialect: Dialect) -> bool:
+    matrices, width = density.covariance.shape[:2]
+    many = matrices > 1 and matrices * _steps(width) > _FEW_PRODUCTS
+    return many and dialect.takes_constants(width * (width + 5) // 2) and not is_diagonal(density)
 
 
-def complete(density: Correlated, cells: Sequence[Node]) -> Measured:
-    """For rows with no gap, by the inverse Cholesky factors."""
-    variance, width = density.covariance.diagonal(0, 1, 2), len(cells)
-    xs = held_columns(cells, density.mean, variance)
-    whiteners = density.whitener[:, :width, :width]
-    whiteners = np.where(abs(whiteners) * np.sqrt(variance)[:, None] < _NOTHING, 0.0, whiteners)
-    distances = []
-    for c, mean in enumerate(density.mean.tolist()):
-        centred = [x - centre for x, centre in zip(xs, mean, strict=True)]
-        rows = whiteners[c % len(whiteners)].tolist()
-        white = [g.total(x * w for x, w in zip(centred, row, strict=True)) for row in rows]
-        distances.append(g.total(map(g.square, white)))
-    log_det = np.broadcast_to(density.log_det, len(distances)).tolist()
-    return Measured(distances, log_det, float(width))
+def _steps(width: int) -> int:
+    return width**2 * (width + 6) // 6
 
 
-def with_gaps(density: Correlated, cells: Sequence[Node]) -> Measured:
-    """For any row, by factorising each correlation matrix over the row's own observed cells."""
-    variance = density.covariance.diagonal(0, 1, 2)
-    xs, scales = held_columns(cells, density.mean, variance), np.sqrt(variance)
-    pairs = zip(density.covariance, scales, strict=True)
-    factors = [_Factor(covariance, scale, cells) for covariance, scale in pairs]
-    own = [factors[c % len(factors)] for c in range(len(density.mean))]
-    distances = [
-        factor.distance([x - centre for x, centre in zip(xs, mean, strict=True)])
-        for factor, mean in zip(own, density.mean.tolist(), strict=True)
-    ]
-    return Measured(distances, [f.log_det for f in own], g.total(cell.seen for cell in cells))
+def gap_steps(density: Correlated, dialect: Dialect) -> int:
+    """About how many more products a query must spell out to integrate gaps out of a density."""
+    matrices, width = density.covariance.shape[:2]
+    copies = 1 if is_tabled(density, dialect) else matrices
+    return 0 if is_diagonal(density) else copies * _steps(width)
+
+
+def measure(density: Correlated, cells: Sequence[Node], dialect: Dialect, gaps: bool) -> Measured:
+    """Unless `gaps`, the result is for rows that have every cell."""
+    xs = held_columns(cells, density.mean, density.covariance.diagonal(0, 1, 2))
+    seen: list[Value] = [cell.seen for cell in cells]
+    count, width = density.mean.shape
+    dimensions = g.total(seen) if gaps else float(width)
+    log_det: list[Value] = np.broadcast_to(density.log_det, count).tolist()
+    if not is_tabled(density, dialect):
+        means = density.mean.tolist()
+        if not gaps:
+            whiteners = _whiteners(density).tolist()
+            pairs = [(mean, whiteners[c % len(whiteners)]) for c, mean in enumerate(means)]
+            return Measured([_whitened(xs, *pair) for pair in pairs], log_det, dimensions)
+        factors = [_Factor(own, seen) for own in _correlations(density).tolist()]
+        factors *= count // len(factors)
+        distances = [f.distance(xs, mean) for f, mean in zip(factors, means, strict=True)]
+        return Measured(distances, [f.log_det for f in factors], dimensions)
+
+    def whole(own: Sequence[Value], row: Sequence[Value]) -> list[Value]:
+        return [_whitened(row, own[1 : width + 1], own[width + 1 :]), own[0]][: 1 + gaps]
+
+    def gappy(own: Sequence[Value], row: Sequence[Value]) -> list[Value]:
+        factor = _Factor(own[width:], row[width:])
+        return [factor.distance(row[:width], own[:width]), factor.log_det]
+
+    table = np.column_stack([density.log_det, density.mean, _whiteners(density)])
+    found = each_row(dialect, table, xs, whole)
+    if gaps:
+        lacking = float(width) - dimensions
+        table = np.column_stack([density.mean, _correlations(density)])
+        slow = each_row(dialect, table, [*xs, *seen], gappy, lacking)
+        found = Node("CASE WHEN {} > 0 THEN {} ELSE {} END".format, lacking, slow, found)
+        log_det = [dialect.item(found, count + c) for c in range(count)]
+    return Measured([dialect.item(found, c) for c in range(count)], log_det, dimensions)
+
+
+def _whiteners(density: Correlated) -> np.ndarray:
+    """The lower triangle of each inverse Cholesky factor, row by row."""
+    scales = np.sqrt(density.covariance.diagonal(0, 1, 2))
+    i, j = np.tril_indices(scales.shape[1])
+    entries = density.whitener[:, i, j]
+    return np.where(abs(entries) * scales[:, j] < _NOTHING, 0.0, entries)
+
+
+def _correlations(density: Correlated) -> np.ndarray:
+    """The lower triangle of each correlation matrix, with standard deviations on the diagonal."""
+    scales = np.sqrt(density.covariance.diagonal(0, 1, 2))
+    i, j = np.tril_indices(scales.shape[1])
+    entries = density.covariance[:, i, j] / scales[:, i] / scales[:, j]
+    return np.where(i == j, scales[:, i], np.where(abs(entries) < _NOTHING, 0.0, entries))
+
+
+def _rows(triangle: Sequence[Value], width: int) -> list[list[Value]]:
+    entries = iter(triangle)
+    return [list(islice(entries, i + 1)) for i in range(width)]
+
+
+def _whitened(xs: Sequence[Value], mean: Sequence[Value], whitener: Sequence[Value]) -> Value:
+    centred = [x - centre for x, centre in zip(xs, mean, strict=True)]
+    return g.total(
+        g.square(g.total(x * w for x, w in zip(centred, row, strict=False)))
+        for row in _rows(whitener, len(xs))
+    )
 
 
 class _Factor:
     """Symmetric Gaussian elimination, in which a gap's pivot has weight 0."""
 
-    def __init__(self, covariance: np.ndarray, scale: np.ndarray, cells: Sequence[Node]) -> None:
-        correlation = covariance / scale / scale[:, None]
-        correlation[abs(correlation) < _NOTHING] = 0.0
-        self.scale: list[float] = scale.tolist()
+    def __init__(self, correlations: Sequence[Value], seen: Sequence[Value]) -> None:
+        self.scales: list[Value] = []
+        self.weights: list[Value] = []
         self.lines: list[dict[int, Value]] = []
         """What is left of each row's entries below the diagonal, unless it is always 0."""
-        self.weights: list[Value] = []
         logs = []
-        for i, cell in enumerate(cells):
+        for (*entries, scale), there in zip(_rows(correlations, len(seen)), seen, strict=True):
             line: dict[int, Value] = {}
-            for k, entry in enumerate(correlation[i, :i].tolist()):
+            for k, entry in enumerate(entries):
                 rest = self._less(entry, line, self.lines[k])
                 if isinstance(rest, Node) or rest:
                     line[k] = rest
-            # The floor guards the logarithm. Fewer columns never leave less than the full pivot.
+            # The floor only guards the logarithm: gaps never make a pivot smaller.
             pivot = g.largest([self._less(1.0, line, line), _NOTHING])
             self.lines.append(line)
-            self.weights.append(cell.seen / pivot)
-            log_pivot = g.log(pivot) if line else 0.0
-            logs.append(cell.seen * (log_pivot + 2 * float(np.log(scale[i]))))
+            self.scales.append(scale)
+            self.weights.append(there / pivot)
+            logs.append(there * (g.log(pivot) + g.log(scale) * 2.0))
         self.log_det = g.total(logs)
 
     def _less(self, entry: Value, own: dict[int, Value], other: dict[int, Value]) -> Value:
         parts = [self.weights[m] * other[m] * own[m] for m in other if m in own]
         return g.untiny(entry - g.total(parts)) if parts else entry
 
-    def distance(self, centred: Sequence[Value]) -> Value:
+    def distance(self, xs: Sequence[Value], mean: Sequence[Value]) -> Value:
         rests: dict[int, Value] = {}
-        for i, x in enumerate(centred):
-            rests[i] = self._less(x / self.scale[i], rests, self.lines[i])
+        for i, (x, centre) in enumerate(zip(xs, mean, strict=True)):
+            rests[i] = self._less((x - centre) / self.scales[i], rests, self.lines[i])
         return g.total(self.weights[i] * g.square(rest) for i, rest in rests.items())

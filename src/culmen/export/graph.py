@@ -6,6 +6,7 @@ meet nulls, because the languages disagree on what arithmetic does with them.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -103,8 +104,8 @@ def square(x: Value) -> Value:
     return Node("square", x) if isinstance(x, Node) else x * x
 
 
-def log(x: Value) -> Node:
-    return Node("log", x)
+def log(x: Value) -> Value:
+    return Node("log", x) if isinstance(x, Node) else math.log(x)
 
 
 def below(x: Value, limit: Value, then: Value, otherwise: Value) -> Value:
@@ -157,6 +158,11 @@ def ordered(outputs: Iterable[Value]) -> tuple[list[Node], Counter[Node]]:
             stack.append((node, True))
             stack += [(arg, False) for arg in reversed(node.args) if isinstance(arg, Node)]
     return order, uses
+
+
+def literal(text: str) -> Node:
+    """A value that one language spells so."""
+    return Node(lambda: text)
 
 
 def infix(sign: str) -> Writer:

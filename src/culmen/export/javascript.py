@@ -20,7 +20,7 @@ from culmen.export.scoring import Cells, Measured, Scoring
 from culmen.model.decide import ATYPICAL
 from culmen.model.model import Model
 
-NUMBERS = 200_000
+NUMBERS = 400_000
 """The most parameters of a calculator, which then takes some megabytes."""
 
 _DEPTH = 12
@@ -53,7 +53,7 @@ def to_javascript(model: Model) -> str:
         normals.append(json.dumps([density.mean.tolist(), triangles], separators=(",", ":")))
         xs = scoring.held_columns(cells, density.mean, density.covariance.diagonal(0, 1, 2))
         own = [g.below(cell.seen, 0.5, g.GAP, x) for cell, x in zip(cells, xs, strict=True)]
-        both = Node(g.call("measure"), Node(f"normals[{len(normals) - 1}]".format), _array(own))
+        both = Node(g.call("measure"), g.literal(f"normals[{len(normals) - 1}]"), _array(own))
         items: list[Value] = [
             Node(f"{{}}[{at}]".format, both) for at in range(2 * len(density.mean))
         ]
@@ -62,7 +62,7 @@ def to_javascript(model: Model) -> str:
     schema = model.schema
     sizes = [len(schema.levels[name]) if name in schema.levels else None for name in schema.names]
     cells = [
-        Node((f"number(row[{j}])" if size is None else f"level(row[{j}], {size})").format)
+        g.literal(f"number(row[{j}])" if size is None else f"level(row[{j}], {size})")
         for j, size in enumerate(sizes)
     ]
     scores = Scoring(model, cells, measure)

@@ -12,16 +12,25 @@ from culmen.export import TooLarge, elimination
 from culmen.export import graph as g
 from culmen.export.dialects import Dialect, dialect_named
 from culmen.export.graph import Node, Value
-from culmen.export.scoring import Measured, Scoring, parameters, require_size
-from culmen.export.stages import COLUMNS, staged
+from culmen.export.scoring import (
+    Measured,
+    Scoring,
+    components,
+    is_diagonal,
+    parameters,
+    require_size,
+)
+from culmen.export.stages import staged
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.tables.schema import Schema
 
-NUMBERS = 60_000
-"""The most parameters of a query. Engines take seconds to plan one of this size."""
-GAP_STEPS = 6_000
-"""The most products a row that a query spends to integrate gaps out of correlated columns."""
+NUMBERS = 500_000
+"""The most parameters of a query."""
+SPELT_NUMBERS = 60_000
+"""The most that are not in tables of constants. Engines take seconds to plan so many."""
+GAP_STEPS = 12_000
+"""The most products that a query spells out to integrate gaps out of correlated columns."""
 
 _NO_GAPS = (
     "This model's correlated columns are too many for SQL to integrate gaps out of, "
@@ -39,16 +48,24 @@ def to_sql(model: Model | Grouped, table: str, dialect: str = "sqlite") -> str:
     if not isinstance(table, str) or not table:
         raise DataError(f"table must be the name of a table or view, not {table!r}.")
     models = model.models if isinstance(model, Grouped) else (model,)
-    size = sum(parameters(t) * (1 + len(m.unmeasured)) for m in models for t in m.terms if t.weight)
-    require_size(size, NUMBERS, "numbers", "SQL")
-    require_size(max(len(m.used) for m in models), COLUMNS, "columns at once", "SQL")
-    query = _Query(model, language, GAP_STEPS)
+    terms = [t for m in models for t in m.terms * (1 + len(m.unmeasured)) if t.weight]
+    spelt = steps = 0
+    for term in terms:
+        density, size = components(term.density), parameters(term)
+        if isinstance(density, Correlated):
+            steps += elimination.gap_steps(density, language)
+            size = 10 * len(density.mean) if elimination.is_tabled(density, language) else size
+        spelt += size
+    require_size(sum(map(parameters, terms)), NUMBERS, "numbers", "SQL")
+    require_size(spelt, SPELT_NUMBERS, "terms", "SQL")
+    require_size(max(len(m.used) for m in models), language.columns, "columns at once", "SQL")
+    query = _Query(model, language, steps <= GAP_STEPS)
     try:
         text = query.text(language.table(table))
     except TooLarge:
-        if query.spare == GAP_STEPS:
+        if not (query.gaps and steps):
             raise
-        query = _Query(model, language, 0)
+        query = _Query(model, language, False)
         text = query.text(language.table(table))
     if query.refuses_gaps:
         warn(_NO_GAPS)
@@ -56,8 +73,8 @@ def to_sql(model: Model | Grouped, table: str, dialect: str = "sqlite") -> str:
 
 
 class _Query:
-    def __init__(self, model: Model | Grouped, dialect: Dialect, spare: int) -> None:
-        self.model, self.dialect, self.spare = model, dialect, spare
+    def __init__(self, model: Model | Grouped, dialect: Dialect, gaps: bool) -> None:
+        self.model, self.dialect, self.gaps = model, dialect, gaps
         self.refuses_gaps = False
         self._cells: dict[tuple[str, tuple[str, ...] | None], Node] = {}
         self._faults: list[Value] = []
@@ -68,7 +85,8 @@ class _Query:
         faults, chances = self._outcome()
         best = Node("place", g.largest(chances), *chances)
         outputs = [g.below(faults, 0.5, value, g.GAP) for value in (best, *chances)]
-        (own, index, *reads), source = dialect.query(table, *staged(outputs, dialect, table))
+        stages = staged(outputs, dialect, dialect.source(table))
+        (own, index, *reads), source = dialect.query(table, *stages)
         labels = " ".join(f"WHEN {c} THEN {dialect.label(name)}" for c, name in enumerate(classes))
         values = [f"CASE {index} {labels} END", *reads]
         names = self._output_names()
@@ -111,14 +129,12 @@ class _Query:
         return self._cells[name, levels]
 
     def _measure(self, density: Correlated, cells: Sequence[Node]) -> Measured:
-        steps = elimination.extra_steps(density)
-        if steps <= self.spare:
-            self.spare -= steps
-            return elimination.with_gaps(density, cells)
-        self.refuses_gaps = True
-        seen = g.total(cell.seen for cell in cells)
-        self._faults.append(seen * (float(len(cells)) - seen))
-        return elimination.complete(density, cells)
+        gaps = self.gaps or is_diagonal(density)
+        if not gaps:
+            self.refuses_gaps = True
+            seen = g.total(cell.seen for cell in cells)
+            self._faults.append(seen * (float(len(cells)) - seen))
+        return elimination.measure(density, cells, self.dialect, gaps)
 
     def _check_names(self) -> None:
         alike: dict[bytes, str] = {}

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from culmen.export import graph as g
-from culmen.export.dialects import Dialect
+from culmen.export.dialects import Dialect, Source
 from culmen.export.graph import Node, Value
 from culmen.export.scoring import require_size
 
-COLUMNS = 1600
-"""The widest stage. PostgreSQL allows 1,664 columns in a result and SQLite 2,000."""
 STAGES = 150
 """The longest chain. DuckDB and SQLite count every stage toward a depth of 1,000."""
 
@@ -28,8 +28,11 @@ class _Written(NamedTuple):
     """The columns of earlier stages that the text names."""
 
 
-def staged(outputs: Sequence[Value], dialect: Dialect, table: str) -> tuple[str, str, list[str]]:
+def staged(
+    outputs: Sequence[Value], dialect: Dialect, source: Source
+) -> tuple[str, str, list[str]]:
     """A WITH clause, the name of its last stage, and the names that `outputs` have there."""
+    v = source.letter
     results = [Node(dialect.typed, value) for value in outputs]
     order, uses = g.ordered(results)
     words, wanted = dialect.words(), set(results)
@@ -52,12 +55,12 @@ def staged(outputs: Sequence[Value], dialect: Dialect, table: str) -> tuple[str,
         # Only the first stage can see the table.
         is_cell = not args and node is not g.GAP
         if is_cell or node in wanted or (args and uses[node] > 1) or own.depth >= _DEPTH:
-            if (batch := batch + 1) > _BATCH:
+            if (batch := batch + (not is_cell)) > _BATCH:
                 floor, batch = max(born) + 1, 0
             stage = 0 if is_cell else max([floor, *(born[column] + 1 for column in own.reads)])
             for column in own.reads:
                 needed[column] = max(needed[column], stage - 1)
-            written[node] = _Written(f"v{len(texts)}", 0, frozenset([len(texts)]))
+            written[node] = _Written(f"{v}{len(texts)}", 0, frozenset([len(texts)]))
             texts.append(own.text)
             born.append(stage)
             needed.append(stage)
@@ -65,18 +68,39 @@ def staged(outputs: Sequence[Value], dialect: Dialect, table: str) -> tuple[str,
     require_size(count, STAGES, "steps one after another", "SQL")
     for node in results:
         needed[min(written[node].reads)] = count - 1
-    extra, source = dialect.first_source(table)
-    selects = [list(dialect.carried if stage else extra) for stage in range(count)]
+    selects = [list(source.carried if stage else source.first) for stage in range(count)]
     for column, text in enumerate(texts):
-        selects[born[column]].append(f"\n    {text} AS v{column}")
+        selects[born[column]].append(f"\n    {text} AS {v}{column}")
     for column in range(len(texts)):
         for stage in range(born[column] + 1, needed[column] + 1):
-            selects[stage].append(f"v{column}")
-    require_size(max(map(len, selects)), COLUMNS, "columns at once", "SQL")
-    sources = [source, *(f" FROM culmen_{stage}" for stage in range(count - 1))]
+            selects[stage].append(f"{v}{column}")
+    require_size(max(map(len, selects)), dialect.columns, "columns at once", "SQL")
+    sources = [source.clause, *(f" FROM culmen_{v}{stage}" for stage in range(count - 1))]
     chain = [
-        f"culmen_{stage} AS (SELECT {', '.join(select)}\n {sources[stage]}{dialect.fence})"
+        f"culmen_{v}{stage} AS (SELECT {', '.join(select)}\n {sources[stage]}{dialect.fence})"
         for stage, select in enumerate(selects)
     ]
     names = [written[node].text for node in results]
-    return "WITH " + ",\n".join(chain), f"culmen_{count - 1}", names
+    return "WITH " + ",\n".join(chain), f"culmen_{v}{count - 1}", names
+
+
+def each_row(
+    dialect: Dialect,
+    table: np.ndarray,
+    shared: Sequence[Value],
+    body: Callable[[Sequence[Value], Sequence[Value]], list[Value]],
+    wanted: Value = 1.0,
+) -> Node:
+    """A subquery that gives `body(row, shared)` for each row of a table of constants.
+
+    `Dialect.item` reads it: every row's first result, then every row's second. It does no work
+    where `wanted` is 0.
+    """
+
+    def write(condition: str, *texts: str) -> str:
+        source, own = dialect.constants(table, f"{condition} > 0")
+        outputs = body(own, [g.literal(text) for text in texts])
+        stages, last, names = staged(outputs, dialect, source)
+        return f"({stages}\nSELECT {dialect.gathered(names)} FROM {last})"
+
+    return Node(write, wanted, *shared)

@@ -4,11 +4,13 @@ import json
 import sqlite3
 from pathlib import Path
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
 
 import culmen
+from culmen.cli import console
 
 MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 SEXING = (
@@ -101,6 +103,7 @@ def test_predict_keeps_every_cell_as_typed(cli, model):
     ]
     assert "lacks 'bill_depth_mm' and 'body_mass_g'" in done.err
     assert cli(f"predict {model} new.csv --keep ring").out.startswith("ring,decision,")
+    assert "\nNA,,no_data" in cli(f"predict {model} new.csv --keep bill_length_mm").out
 
 
 def test_certainty_and_costs(cli, model):
@@ -203,6 +206,13 @@ def test_demo_never_writes_over_a_file(cli):
 def test_mistakes_get_a_message_and_an_exit_code(cli, model, line, code, cause):
     done = cli(line, code)
     assert cause in done.err and not done.out
+
+
+def test_the_first_compilation_says_why_it_waits(capsys):
+    console._say_why_it_waits.cache_clear()
+    with console.guarded():
+        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+    assert capsys.readouterr().err.count("Compiling") == 1
 
 
 def test_user_text_cannot_command_the_terminal(cli):

@@ -147,6 +147,9 @@ def test_short_lines_are_noted(read):
         (CLEAN.replace("40.5", "40,5"), "line 3: there are 4 cells for 3 columns"),
         (CLEAN.replace("FEMALE,40", '"FEMALE,40'), "line 3: a quote opens and never closes"),
         ("", "is empty"),
+        pytest.param(
+            "".join(f"c{j}," for j in range(999)) + "\n" + "1\n" * 9999, "far fewer", id="padding"
+        ),
         (CLEAN.replace("FEMALE", "FÉMALE").encode("cp1252"), "line 3.*--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),

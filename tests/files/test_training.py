@@ -77,7 +77,7 @@ def test_classes_by_their_beginnings(prepare):
         *columns["y"][:2],
         None,
     ]
-    with pytest.raises(DataError, match="no class 'Gentu penguin'. Did you mean 'Gentoo penguin'"):
+    with pytest.raises(DataError, match=r"no class 'Gentu penguin'. Did you mean 'Gentoo penguin'"):
         prepare(columns, classes=["Adelie,Gentu penguin"])
 
 

@@ -56,8 +56,7 @@ class Account(Printable):
             + "".join(f", {role} {name}" for role, name in roles.items() if name)
             + "."
         ]
-        categories = [name for name in table.features if name not in table.numbers]
-        for title, names in [("Numbers", table.numbers), ("Categories", categories)]:
+        for title, names in [("Numbers", table.numbers), ("Categories", table.categories)]:
             block += [f"{title}: {_some(names)}"] if names else []
         reasons: dict[str, list[str]] = {}
         for name, reason in table.left_out.items():
@@ -105,9 +104,8 @@ class Account(Printable):
             "model": self.result.fitted.recipe.kind,
             "rows_read": self.rows,
             "rows_left_out": self.rows_left_out,
-            "columns": {
-                name: "number" if name in table.numbers else "category" for name in table.features
-            },
+            "columns": dict.fromkeys(table.features, "number")
+            | dict.fromkeys(table.categories, "category"),
             "left_out": table.left_out,
             "counts": {str(label): self.counts[label] for label in self.result.fitted.classes},
             "priors": priors and {str(label): share for label, share in priors.items()},

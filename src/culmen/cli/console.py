@@ -26,6 +26,15 @@ def show(text: str) -> None:
     print(plain(text), flush=True)
 
 
+def emit(data: bytes) -> None:
+    """Write UTF-8 exactly as it is, unless a terminal would get it."""
+    rest = memoryview(plain(data.decode()).encode() if sys.stdout.isatty() else data)
+    # An unbuffered stream may take only a part, and raises only when it can take none.
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]
+    sys.stdout.buffer.flush()
+
+
 def show_json(result: dict[str, Any]) -> None:
     import json
 

@@ -1,6 +1,5 @@
 """`culmen export`."""
 
-import sys
 from pathlib import Path
 
 from culmen.atomic import replacing
@@ -21,9 +20,5 @@ def run(
     if output is not None:
         with replacing(output) as draft:
             draft.write_bytes(data)
-    elif form != "sql" or sys.stdout.isatty():
-        console.show(text.rstrip("\n"))
     else:
-        # A query must keep every character of a name.
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        console.emit(data)

@@ -27,6 +27,9 @@ from culmen.tables.files.training import PLACE, Choices, Training
 from culmen.tables.files.writers import check_outputs
 from culmen.tables.schema import Label
 
+_NOTES = 12
+"""The most notes about the model that the terminal gets."""
+
 
 class Settings(NamedTuple):
     kind: str
@@ -61,7 +64,9 @@ def run(
         account = Account(table, result, rows, counts)
         found = account.to_dict() | result.to_dict() if out.as_json else None
         text = "" if found else f"{account.text()}\n\n{result.text()}"
-        console.note([*source.notes, *result.notes, *account.hints()])
+        console.note([*source.notes, *result.notes[:_NOTES], *account.hints()])
+        if more := len(result.notes[_NOTES:]):
+            console.note([f"--json and --report give {more:,} more."])
         # Files come first, since whoever reads the text may hang up.
         if out.report is not None:
             account.write_report(out.report, out.command)

@@ -49,10 +49,7 @@ def run(
                 writers.write(frames, output, scoring.numbers)
             else:
                 for data in writers.csv_blocks(frames, scoring.numbers):
-                    sys.stdout.buffer.write(
-                        console.plain(data.decode()).encode() if watched else data
-                    )
-                sys.stdout.buffer.flush()
+                    console.emit(data)
     console.note([*source.notes, *scoring.mismatches.messages()])
     counts = scoring.statuses
     found = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
@@ -92,7 +89,7 @@ class _Scoring:
         waiting: deque[pl.DataFrame] = deque()
 
         def parts() -> Iterator[tuple[pl.DataFrame, Places]]:
-            for chunk in self.source.chunks(self.numbers.difference(self.kept)):
+            for chunk in self.source.chunks():
                 waiting.append(chunk.frame.select(map(chunk.frame.get_column, self.kept)))
                 yield self._measurements(chunk), chunk.places
 

@@ -77,7 +77,7 @@ class Piece(Protocol):
         """About how many bytes its rows take as text."""
 
     def parse(self, numbers: Collection[str] = ()) -> Chunk:
-        """Its rows. Columns in `numbers` may come back as numbers, if that is quicker."""
+        """Its rows. Columns in `numbers` may come back parsed, and gaps anywhere as null."""
 
 
 class Part(Protocol):

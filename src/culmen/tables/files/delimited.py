@@ -94,7 +94,7 @@ class Block(NamedTuple):
         if b'"' not in self.data:
             return np.arange(self.line, self.line + rows)
         closing = records.outside_quotes(self.data, records.where(self.data, ord("\n")))
-        return self.line + np.concatenate([[0], np.flatnonzero(closing) + 1])[:rows]
+        return np.append(self.line, self.line + 1 + np.flatnonzero(closing))[:rows]
 
     def _widths(self) -> np.ndarray:
         """The number of cells in each record."""
@@ -159,9 +159,10 @@ class DelimitedFile:
         head = self._head()
         told = re.match(rb'"?sep=([\t -!#-~])"?[,;\t]*\r?\n', head)
         head = b"\n" + head[told.end() :] if told else head
-        readings = []
+        readings: list[_Reading] = []
         for separator in told[1].decode() if told else _SEPARATORS:
-            if told or separator == "," or separator.encode() in head:
+            settled = separator == " " and any(reading.merit[1] == 1 for reading in readings)
+            if told or separator == "," or (separator.encode() in head and not settled):
                 texts = _split(records.well_quoted(head, separator), HEAD_ROWS)
                 rows = [_cells(text.decode(), separator) for text in texts]
                 if header := find_header(rows, wanted):
@@ -200,8 +201,13 @@ class DelimitedFile:
     def pieces(self, size: int) -> Iterator[tuple[Piece, float]]:
         most, separator = max(_BLOCK_CELLS // len(self.names), 1), self.notation.separator
         with records.open_text(self.path, self.name, self.encoding) as reader:
-            for data, line, last in records.blocks(reader, self.name, separator, self.skip, size):
-                crowded = len(data) > most and records.count(data, ord("\n")) > most
+            for data, lines, last in records.blocks(reader, self.name, separator, self.skip, size):
+                if len(lines) * len(self.names) > max(_BLOCK_CELLS, 50 * len(data)):
+                    raise DataError(
+                        f"{self.name}: from line {lines.start}, most lines have far fewer cells "
+                        f"than the {len(self.names):,} columns. Is this one table?"
+                    )
+                line, crowded = lines.start, len(lines) > most
                 cuts = (_ends(data)[most - 1 : -1 : most] + 1).tolist() if crowded else []
                 for start, stop in zip([0, *cuts], [*cuts, len(data)], strict=True):
                     some, final = data[start:stop], stop == len(data)

@@ -45,7 +45,8 @@ def open_text(path: Path, name: str, encoding: str | None) -> Iterator[Reader]:
 
         def read(count: int) -> bytes:
             try:
-                data = stream.read(count)
+                # Ending on a line end spares the copies that carry half a line over.
+                data = stream.read(count) + stream.readline(min(count, 1 << 16))
                 return data.encode() if isinstance(data, str) else data
             except UnicodeError:
                 raise not_text(name, encoding) from None
@@ -101,8 +102,8 @@ def well_quoted(data: bytes, separator: str) -> bytes:
 
 def blocks(
     reader: Reader, name: str, separator: str, skip: int, size: int
-) -> Iterator[tuple[bytes, int, bool]]:
-    """After `skip` lines: whole records, their first line, and whether they are the last."""
+) -> Iterator[tuple[bytes, range, bool]]:
+    """After `skip` lines: whole records, their lines, and whether they are the last."""
     rest, line, data = b"", 1, reader.read(max(size, 4)).removeprefix(b"\xef\xbb\xbf")
     while True:
         ahead = reader.read(size)
@@ -125,7 +126,7 @@ def blocks(
                 raise DataError(f"{name}, line {following}: a quote opens and never closes.")
             raise long_line(f"{name}, line {following}")
         if block or not ahead:
-            yield block, line, not ahead
+            yield block, range(line, following), not ahead
         if not ahead:
             return
         data, line = ahead, following

@@ -27,7 +27,7 @@ from culmen.tables.schema import match
 
 T = TypeVar("T")
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 8 << 20
 SMALL_BYTES = 32 << 20
 """A table up to this size is held in memory; a larger one is read again for each pass."""
 _HEAD_BYTES = 16 << 20
@@ -191,7 +191,9 @@ class Source:
         """Every row in order, in one chunk or more. Reading and parsing run ahead of the caller."""
         if self.small:
             return iter(self._held)
-        return ahead(self.parse(piece, numbers) for piece in ahead(self.pieces()))
+        # Cells that stay text take twice the memory of numbers.
+        size = BLOCK_BYTES if 2 * len(numbers) > len(self.names) else BLOCK_BYTES // 2
+        return ahead(self.parse(piece, numbers) for piece in ahead(self.pieces(size)))
 
     def head(self, rows: int) -> list[Chunk]:
         """All of a small table, or the first `rows` rows of a large one."""

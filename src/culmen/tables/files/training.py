@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from culmen.errors import DataError, listing
+from culmen.errors import DataError
 from culmen.tables.files.chunk import Chunk, Places
 from culmen.tables.files.features import Verdict, confirm, judge, pick, split_list, survey
 from culmen.tables.files.kinds import profile
@@ -60,18 +60,19 @@ class Training:
         head = source.head(SURVEY_ROWS)
         if not sum(chunk.frame.height for chunk in head):
             raise DataError(f"{source.name} has column names, but no rows.")
-        categorical = pick(choices.categorical, names)
+        categorical = set(pick(choices.categorical, names))
         self._settle_labels(head, choices.classes, self.target in categorical)
         self.features: list[str] = []
         self.left_out: dict[str, str] = {}
         self.numbers: list[str] = []
+        self.categories: list[str] = []
         self.coded: list[str] = []
         """The number columns that hold only a few small whole numbers."""
         self.unlabelled = 0
         """The rows with no label, once there has been a whole pass."""
         self._choose(head, choices, categorical, roles)
         missing = head[0].notation.missing
-        spelt = [name for name in (*self.features, self.by) if name and name not in self.numbers]
+        spelt = [*self.categories, *filter(None, [self.by])]
         self._spellings = {
             name: Spelling(survey(head, name).cast(pl.String), missing) for name in spelt
         }
@@ -92,10 +93,10 @@ class Training:
         self._label_type = pl.Int64 if whole and not as_text else None
 
     def _choose(
-        self, head: list[Chunk], choices: Choices, categorical: list[str], roles: list[str]
+        self, head: list[Chunk], choices: Choices, categorical: set[str], roles: list[str]
     ) -> None:
         names = self.source.names
-        asked, excluded = pick(choices.features, names), pick(choices.exclude, names)
+        asked, excluded = pick(choices.features, names), set(pick(choices.exclude, names))
         # A wildcard offers columns, and a name insists on one.
         insisted = pick([p for p in split_list(choices.features, names) if "*" not in p], names)
         if self.target in insisted:
@@ -113,11 +114,13 @@ class Training:
                 self.left_out[name] = verdict.reason
                 continue
             self.features.append(name)
-            if name not in categorical:
+            if name in categorical:
+                self.categories.append(name)
+            else:
                 self._settle_kind(head, name, verdict)
         if not self.features:
             reasons = [f"{name} ({reason})" for name, reason in self.left_out.items()]
-            found = f": {listing(reasons)}. Insist with --features" if reasons else ""
+            found = f": {', '.join(reasons[:8])}. Name some with --features" if reasons else ""
             raise DataError(f"No column is left to learn from{found}.")
 
     def _settle_kind(self, head: list[Chunk], name: str, verdict: Verdict) -> None:
@@ -130,6 +133,8 @@ class Training:
             cells = head[0].frame[name].head(2000).cast(pl.Float64, strict=False).drop_nulls()
             if len(cells) >= 50 and cells.is_in([float(code) for code in range(8)]).all():
                 self.coded.append(name)
+        else:
+            self.categories.append(name)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         unlabelled = 0
@@ -173,7 +178,7 @@ class Training:
 
     def lines(self, numbers: pl.Series) -> np.ndarray:
         """The line of each value of `PLACE`, within its own file."""
-        return numbers.to_numpy() % _FILE_STEP
+        return (numbers % _FILE_STEP).to_numpy()
 
     def identifiers(self) -> dict[str, list[str | None]]:
         """The cells of the first two columns that name the rows of a small table."""

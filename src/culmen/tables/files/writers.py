@@ -111,10 +111,11 @@ def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> None:
     import xlsxwriter
     from xlsxwriter.exceptions import FileCreateError
 
-    first = next(frames)
+    # A workbook that fails on disk is left open, and fails again when Python collects it.
+    first, packed = next(frames), io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="culmen") as folder:
         settings = {"constant_memory": True, "tmpdir": folder, "nan_inf_to_errors": True}
-        book = xlsxwriter.Workbook(os.fspath(path), settings | {"use_zip64": True})
+        book = xlsxwriter.Workbook(packed, settings | {"use_zip64": True})
         sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
         decimals = [None, *(book.add_format({"num_format": "0." + "0" * n}) for n in range(1, 16))]
         sheet.freeze_panes(1, 0)
@@ -138,6 +139,7 @@ def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> None:
             raise error.args[0] from None
         finally:
             sheet.row_data_fh.close()
+    path.write_bytes(packed.getbuffer())
 
 
 def _write_row(sheet: Any, i: int, row: tuple[Any, ...], decimals: list[Any]) -> None:

@@ -92,6 +92,20 @@ def test_levels_are_bars_of_shares(birds, ax):
     assert np.allclose([bar.get_width() for bar in ax.patches], np.array([44, 56, 52]) / 152)
 
 
+def test_levels_of_many_classes_are_a_table(ax):
+    y = np.arange(120) // 12
+    X = {"eggs": np.where(np.arange(120) % 12 < y, "many", "few")}
+    plot.densities(culmen.NaiveBayes().fit(X, y), X, y, ax=ax)
+    many = [label.get_text() for label in ax.texts if label.get_position()[0] == 1.5]
+    assert many == [f"{count / 12:.0%}" for count in range(1, 10)]
+
+
+def test_word_counts_have_no_curve_of_their_own(ax):
+    X, y = np.array([[3, 0], [2, 1], [0, 4], [1, 2]]), [0, 0, 1, 1]
+    plot.cdfs(culmen.NaiveBayes(families="multinomial").fit(X, y), X, y, ax=ax)
+    assert (len(ax.lines), fitted_lines(ax)) == (2, [])
+
+
 def test_contours_are_the_chi_square_ellipses(birds, ax):
     X, y = birds[0].select(BILL, FLIPPER, "body_mass_g"), birds[1]
     model = culmen.QuadraticDiscriminant().fit(X, y)

@@ -42,8 +42,7 @@ def test_the_calculator_gives_pythons_posterior(species, visit):
         typed[name] = value
         explanation = model.explain(typed)
         assert shown(page) == ("called", pytest.approx(explanation.posterior, abs=1e-9))
-    call = f"{explanation.likeliest}, {explanation.posterior.max():.1%}"
-    assert page.locator("#call").inner_text() == call
+    assert page.locator("#call").inner_text().startswith(f"{explanation.likeliest}, ")
     page.get_by_role("button", name="Clear").click()
     assert shown(page)[0] == "no_data"
 
@@ -60,9 +59,17 @@ def test_the_calculator_guards_against_slips(species, visit):
     for slip in ["3,900", "3900 g", "1e999", "0x10"]:
         enter(page, {"body_mass_g": slip})
         assert shown(page) == ("invalid", [])
-    enter(page, BIRD)
-    page.locator("#certainty").select_option("0.99")
-    assert shown(page) == ("undecided", right[1])
+
+
+def test_a_doubtful_bird_is_undecided(species, visit):
+    model, path = species
+    page, bird = visit(path), {"flipper_length_mm": 193}
+    enter(page, bird)
+    explanation = model.explain(bird)
+    call = f"{explanation.likeliest}, {explanation.posterior.max():.1%}"
+    assert page.locator("#call").inner_text() == call
+    page.locator("#certainty").select_option("0.95")
+    assert shown(page) == ("undecided", pytest.approx(explanation.posterior))
 
 
 def test_the_page_is_small_and_fits_a_phone(species, visit):

@@ -9,14 +9,13 @@ import numpy as np
 
 from culmen.errors import DataError
 from culmen.plot import fitted, style
-from culmen.plot.subject import Subject, extent, largest
+from culmen.plot.cells import shaded
+from culmen.plot.subject import CROWD, Subject, extent, largest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LEVELS = 12
-MOST_HISTOGRAMS = 8
-"""With more classes than this, their bars would hide each other and the curves."""
 
 
 def cdfs(
@@ -57,7 +56,7 @@ def cdfs(
                 [0, *shares[every], 1],
                 where="post",
                 color=subject.looks[c].colour,
-                linewidth=2.4 if len(subject.shown) <= MOST_HISTOGRAMS else 1.0,
+                linewidth=2.4 if len(subject.shown) <= CROWD else 1.0,
                 alpha=0.4,
             )
         middle = int(np.argmin(abs(np.nan_to_num(curves[:, c]) - 0.5)))
@@ -96,7 +95,7 @@ def densities(
     curves = fitted.density(subject.model, [j], [x])
     edges = bin_edges(subject.rows[:, j], subject.codes)
     for c in subject.shown:
-        if len(subject.shown) <= MOST_HISTOGRAMS or np.isnan(curves[0, c]):
+        if len(subject.shown) <= CROWD or np.isnan(curves[0, c]):
             histogram(ax, *subject.measured(j, c), edges, subject.looks[c])
         _curve(ax, x, curves[:, c], subject.looks[c], int(np.nan_to_num(curves[:, c]).argmax()))
     if new is not None:
@@ -158,7 +157,10 @@ def _finish(subject: Subject, ax: Axes, j: int, new: float | None) -> Axes:
 
 
 def _levels(subject: Subject, j: int, new: float | None, ax: Axes | None) -> Axes:
-    """Bars for the share of each level in each class, and markers for the fitted chances."""
+    """Bars for the share of each level in each class, and markers for the fitted chances.
+
+    Many classes get a table of those shares instead.
+    """
     levels = subject.model.schema.levels[subject.names[j]]
     chances = fitted.level_chances(subject.model, j)
     common = np.nansum(chances, axis=1)
@@ -167,15 +169,27 @@ def _levels(subject: Subject, j: int, new: float | None, ax: Axes | None) -> Axe
     kept = largest(common, MOST_LEVELS)
     if len(kept) < len(levels):
         subject.notes.append(f"the commonest {len(kept)} of {len(levels):,} levels")
+    shares = np.full((len(subject.shown), len(kept)), np.nan)
+    for order, c in enumerate(subject.shown):
+        values, weights = subject.measured(j, c)
+        if len(values):
+            tally = np.bincount(values.astype(int), weights, len(levels))
+            shares[order] = tally[kept] / weights.sum()
+    if len(subject.shown) > CROWD:
+        shares = shares if len(subject.rows) else chances[np.ix_(kept, subject.shown)].T
+        names = [f"new: {levels[i]}" if i == new else levels[i] for i in kept]
+        texts = [[f"{share:.0%}" for share in row] for row in shares]
+        ax = style.canvas(ax, (6.0, 1.5 + 0.2 * len(shares)))
+        shaded(ax, shares, texts, [subject.model.classes[c] for c in subject.shown], names)
+        style.name_axes(ax, subject.names[j], "Class")
+        return subject.finish(ax, [])
     ax = style.canvas(ax)
     thickness = 0.8 / len(subject.shown)
     for order, c in enumerate(subject.shown):
         at = np.arange(len(kept)) - 0.4 + thickness * (order + 0.5)
-        values, weights = subject.measured(j, c)
-        if len(values):
-            shares = np.bincount(values.astype(int), weights, len(levels)) / weights.sum()
+        if np.isfinite(shares[order]).any():
             ax.barh(
-                at, shares[kept], thickness, color=subject.looks[c].colour, alpha=0.4, linewidth=0
+                at, shares[order], thickness, color=subject.looks[c].colour, alpha=0.4, linewidth=0
             )
         ax.plot(chances[kept, c], at, clip_on=False, **subject.looks[c].dots())
     entries = subject.entries()

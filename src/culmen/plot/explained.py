@@ -30,7 +30,7 @@ def steps(explanation: Explanation, ax: Axes | None = None) -> Axes:
     at, left = np.arange(len(kept)), np.zeros(len(kept))
     for c in shown:
         share = chances[kept, c]
-        ax.barh(at, share, 0.72, left, color=style.Look(c).colour, alpha=0.4, linewidth=0)
+        ax.barh(at, share, 0.72, left, color=(style.Look(c).colour, 0.4), ec="white", lw=0.8)
         for row in np.flatnonzero(share >= 0.05).tolist():
             ax.plot(left[row] + 0.022, row, **style.Look(c).dots(4.5))
             if share[row] >= 0.17:

@@ -24,7 +24,7 @@ def only(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) -> 
 
 
 def narrowed(model: Model, columns: Sequence[int]) -> Model:
-    """A model that agrees with this one on rows made by `only`, and is quick at any width."""
+    """The same model for rows made by `only`, spared its wide covariances."""
     terms = [_narrow(term, columns) for term in model.terms if set(columns) & set(term.columns)]
     return replace(model, terms=tuple(terms))
 
@@ -53,6 +53,9 @@ def density(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) 
 
     It is NaN where the model has no picture of a column, for one class or for all.
     """
+    curved = has_curve(model, columns)
+    if not curved.any():
+        return np.full((points[0].size, len(curved)), np.nan)
     terms = [replace(t, weight=1.0) for t in narrowed(model, columns).terms if t.describes]
     picture = replace(model, terms=tuple(terms), unmeasured=())
     logs = picture.log_likelihood(only(model, columns, points))
@@ -61,7 +64,7 @@ def density(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) 
         for j, transform in zip(term.columns, term.transforms or (), strict=False):
             if j in at and isinstance(transform, Power):
                 logs += transform.log_slope(at[j].ravel())[:, None]
-    logs[:, ~has_curve(model, columns)] = np.nan
+    logs[:, ~curved] = np.nan
     return np.asarray(np.exp(logs))
 
 

@@ -14,14 +14,14 @@ from matplotlib.patches import Patch
 from culmen.errors import DataError
 from culmen.model.decide import ATYPICAL, fit_and_presence
 from culmen.plot import fitted, style
-from culmen.plot.subject import MOST_POINTS, Subject, thinned
+from culmen.plot.subject import CROWD, MOST_POINTS, Subject, thinned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CROWD = 8
-"""With more classes than this, each gets one contour, and its name on the picture."""
 _UNDECIDED = "#9a9a9a"
+_GRID_WORK = 40_000_000
+"""Points x columns x classes, past which the grid of `regions` grows coarser."""
 
 
 def joint(
@@ -113,7 +113,11 @@ def regions(
     new = subject.point(point, chosen)
     ax = style.canvas(ax)
     _frame(ax, subject, chosen, new)
-    side = 800 if len(chosen) == 1 else 220 if len(subject.model.classes) <= 100 else 40
+    narrow = fitted.narrowed(subject.model, chosen)
+    work = max(10, sum(len(term.columns) for term in narrow.terms)) * len(narrow.classes)
+    side = int(
+        np.clip((_GRID_WORK / work) ** (1 / len(chosen)), 24, 800 if len(chosen) == 1 else 220)
+    )
     limits = [ax.get_xlim(), ax.get_ylim()][: len(chosen)]
     grid = np.meshgrid(*(np.linspace(low, high, side) for low, high in limits))
     families = subject.model.schema.families
@@ -121,7 +125,7 @@ def regions(
         values if families[j] == "normal" else np.maximum(values, 0).round()
         for j, values in zip(chosen, grid, strict=True)
     ]
-    narrow, rows = fitted.narrowed(subject.model, chosen), fitted.only(subject.model, chosen, cells)
+    rows = fitted.only(subject.model, chosen, cells)
     chances = narrow.posterior(rows).reshape(*grid[0].shape, -1)
     fit = fit_and_presence(narrow, rows)[0].reshape(grid[0].shape)
     keys: list[style.Entry] = []

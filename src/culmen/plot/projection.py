@@ -13,8 +13,8 @@ from culmen.evaluation import canonical as analysis
 from culmen.evaluation.parts import compact
 from culmen.plot import style
 from culmen.plot.curves import bin_edges, histogram
-from culmen.plot.planes import CROWD, scatter
-from culmen.plot.subject import Subject, extent
+from culmen.plot.planes import scatter
+from culmen.plot.subject import CROWD, Subject, extent
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Schema
 from culmen.tables.values import Columns

@@ -5,21 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
 
 from culmen.blocks.base import ratio
 from culmen.errors import DataError
 from culmen.evaluation.result import Evaluation
 from culmen.evaluation.text import short_names
 from culmen.plot import style
+from culmen.plot.cells import shaded
 from culmen.plot.subject import largest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from culmen.evaluation.scores import Scores
-
-_SHADES = LinearSegmentedColormap.from_list("culmen", ["white", "#2f3e4e"])
 
 
 def _scores(evaluation: Evaluation) -> Scores:
@@ -36,28 +34,10 @@ def confusion(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     shares = ratio(cells, scores.counts[shown, None])
     side = 4.4 if len(shown) <= 10 else 7.0
     ax = style.canvas(ax, (side + 0.4, side))
-    # The root lifts the few mistakes out of the white.
-    ax.pcolormesh(np.sqrt(shares), cmap=_SHADES, vmin=0, vmax=1, edgecolor="0.9", linewidth=0.4)
-    texts = [[_cell(count) for count in row] for row in cells.tolist()]
-    figure = ax.get_figure(root=True)
-    assert figure is not None
-    room = 0.9 * 72 * min(ax.bbox.size) / figure.dpi / len(shown)
-    size = min(11, 1.4 * room / max(2, *(len(text) for row in texts for text in row)))
-    for row, column in np.argwhere(cells).tolist():
-        ink = "white" if shares[row, column] > 0.35 else style.INK
-        label = ax.text(column + 0.5, row + 0.5, texts[row][column], size=size, color=ink)
-        label.set(ha="center", va="center_baseline", in_layout=False)
+    ax.set(aspect="equal", xlabel="Called", ylabel="True class")
     short = short_names(scores.classes)
-    lines = 2 if len(shown) <= 8 else 1
-    names = [style.text(short[scores.classes[c]], 20, lines) for c in shown]
-    size, at = min(10, 0.8 * room), np.arange(len(shown)) + 0.5
-    slanted = 0.55 * size * max(len(line) for name in names for line in [*name.split("\n")]) > room
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    ax.set_xticks(at, names, size=size, **style.PLAIN | slant)
-    ax.set_yticks(at, names, size=size, **style.PLAIN)
-    ax.set(aspect="equal", ylim=(len(shown), 0), xlabel="Called", ylabel="True class")
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    names = [short[scores.classes[c]] for c in shown]
+    shaded(ax, shares, [[_cell(count) for count in row] for row in cells.tolist()], names, names)
     if len(shown) < len(scores.classes):
         style.footnote(ax, [f"the largest {len(shown)} of {len(scores.classes):,} classes"])
     return ax

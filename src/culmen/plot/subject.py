@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_CLASSES = 30
+CROWD = 8
+"""More classes than this would hide each other, so each gets less ink."""
 MOST_ROWS = 20_000
 """Behind a histogram or an empirical curve."""
 MOST_POINTS = 1_500

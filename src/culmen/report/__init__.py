@@ -55,7 +55,7 @@ def write_report(
     ]
     title = f"Classifying {result.target}" if result.target else "Classification report"
     title += f" within each {result.by}" if result.by else ""
-    about = " · ".join(filter(None, [file_name, f"culmen {__version__}"]))
+    about = " · ".join(filter(None, [os.path.basename(file_name or ""), f"culmen {__version__}"]))
     page = render(title, about, performance.verdict(result), sections)
     with replacing(path) as draft:
         # A file name that the system could not decode holds characters that UTF-8 cannot.

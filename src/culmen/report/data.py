@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from culmen.evaluation.separation import Separation
     from culmen.tables.batch import Batch
 
-_SIDE_BY_SIDE = 5
+_SIDE_BY_SIDE = 7
 """The most classes that get a column each."""
 _MOST_PAIRS = 15
 _MOST_GROUPS = 12
@@ -141,7 +141,7 @@ def measurements(result: Evaluation) -> list[Part]:
         names = [marks[label].name for label in part.classes]
         batch, schema = part.batch, part.batch.schema
         numeric = [j for j, own in enumerate(schema.families) if own != "categorical"]
-        found += [Heading(name)] * bool(name) + _chosen(part)
+        found += [Heading(words.spoken(result.by, name))] * bool(name) + _chosen(part)
         if numeric:
             found.append(_means(batch.select(numeric[:MOST_ROWS]), names, effects, len(numeric)))
         if levels := schema.groups.get("categorical"):

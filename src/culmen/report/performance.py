@@ -24,6 +24,17 @@ def _right(result: Evaluation) -> str:
     return f"{amount(round(result.accuracy * total, 6))} of {amount(total)}"
 
 
+def _rankings(result: Evaluation) -> list[str]:
+    """For each pair of classes, a sentence on the group in which they differ most."""
+    if not result.parts or (separation := data.separation_of(result)) is None:
+        return []
+    classes, groups = short_names(result.classes), short_names(list(result.parts))
+    if classes.keys().isdisjoint(groups):
+        classes = {key: words.spoken(result.target, name) for key, name in classes.items()}
+        groups = {key: words.spoken(result.by, name) for key, name in groups.items()}
+    return separation.verdicts(classes | groups)
+
+
 def verdict(result: Evaluation) -> str:
     """Two sentences."""
     subject, guess = "the model", "the commonest class"
@@ -36,10 +47,8 @@ def verdict(result: Evaluation) -> str:
     )
     if result.accuracy_interval[0] <= result.baseline:
         return f"{accuracy} These data do not show that it does better than that guess."
-    if result.parts and (separation := data.separation_of(result)):
-        ranked = separation.verdicts(short_names(result.classes) | short_names(list(result.parts)))
-        if len(ranked) == 1:
-            return f"{ranked[0]} {accuracy}"
+    if len(ranked := _rankings(result)) == 1:
+        return f"{ranked[0]} {accuracy}"
     sure = next(step for step in result.scores.coverage.to_dicts() if step["certainty"] == SURE)
     if not sure["called"]:
         return f"{accuracy} It was never {SURE:.0%} sure of a row."
@@ -54,8 +63,7 @@ def groups(result: Evaluation) -> list[Part]:
         return []
     found: list[Part] = []
     if separation := data.separation_of(result):
-        short = short_names(result.classes) | short_names(list(result.parts))
-        found += [Text(own) for own in separation.verdicts(short)[:6] if own not in verdict(result)]
+        found += [Text(own) for own in _rankings(result)[:6] if own not in verdict(result)]
         found += [*pictures.distances(separation), data.distances(result, separation)]
         found.append(Heading("How well each group's model does on held-out rows"))
     rows = [

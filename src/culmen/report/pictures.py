@@ -16,8 +16,7 @@ from matplotlib.figure import Figure
 from culmen import plot
 from culmen.evaluation.text import short_names
 from culmen.plot import style
-from culmen.plot.planes import CROWD
-from culmen.plot.subject import Subject, View
+from culmen.plot.subject import CROWD, Subject, View
 from culmen.report import words
 from culmen.report.page import Part, Picture, Pictures, Text
 
@@ -59,7 +58,10 @@ def main(result: Evaluation) -> list[Part]:
     for name, part in groups[:MOST_GROUPS]:
         own = _main_pictures(_view(part, result), bool(name))[-1 if name else 0 :]
         size = (6.4, 5.2) if len(part.classes) > CROWD else _SIZE
-        found += [picture(draw, f"{name}. {said}" if name else said, size) for draw, said in own]
+        found += [
+            picture(draw, f"{words.spoken(result.by, name)}. {said}" if name else said, size)
+            for draw, said in own
+        ]
     rest = Text(f"The first {MOST_GROUPS} of {len(groups):,} groups.", "soft")
     return [Pictures(found), *[rest] * (len(groups) > MOST_GROUPS)]
 
@@ -69,6 +71,8 @@ def _main_pictures(view: View, grouped: bool) -> list[tuple[Callable[..., Any], 
     best = subject.best_pair()
     if not best:
         caption = "Bars show each level's share of a class, and markers the model's chances."
+        if len(subject.shown) > CROWD:
+            caption = "Each level's share of a class."
         columns = subject.ranked_categories()[: 1 if grouped else 2] or [0]
         return [(partial(plot.densities, view, column=j), caption) for j in columns]
     alone = "" if len(best) == len(subject.model.used) else ", if nothing else is measured"
@@ -141,7 +145,8 @@ def distances(separation: Separation) -> list[Part]:
         style.canvas(ax).hlines(at, [o.low for o in shown], [o.high for o in shown], style.INK)
         ax.plot([own.distance for own in shown], at, "o", color=style.INK)
         ax.set_yticks(at, [style.text(name, 24, 2) for name in names], **style.PLAIN)
-        ax.set(xlim=(0, None), ylim=(len(shown) - 0.4, -0.6), xlabel="Distance between the classes")
+        style.name_axes(ax, "Distance between the classes", separation.by)
+        ax.set(xlim=(0, None), ylim=(len(shown) - 0.4, -0.6))
 
     caption = "Mahalanobis distance, corrected for bias, with its 95% interval."
     return [Pictures([picture(draw, caption, (4.2, 0.5 + 0.4 * len(shown)))])]

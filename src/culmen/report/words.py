@@ -46,6 +46,11 @@ def marks(result: Evaluation, short: bool = True) -> dict[Any, Mark]:
     return {label: Mark.of(c, names.get(label, label)) for c, label in enumerate(labels)}
 
 
+def spoken(column: str | None, name: str) -> str:
+    """A class or a group in a sentence, where a bare code such as 2 would be a riddle."""
+    return f"{column} {name}" if column and (len(name) < 3 or name.isdigit()) else name
+
+
 def parts(result: Evaluation) -> dict[str, Evaluation]:
     """Each group's evaluation under its short name, or the only one under no name."""
     short = short_names(list(result.parts))

@@ -21,7 +21,8 @@ def interval(result: Evaluation) -> str:
 
 def _right(result: Evaluation) -> str:
     total = result.scores.total
-    return f"{amount(round(result.accuracy * total, 6))} of {amount(total)}"
+    weighted = " by weight" if len(result.batch.weights) else ""
+    return f"{amount(round(result.accuracy * total, 6))} of {amount(total)}{weighted}"
 
 
 def _rankings(result: Evaluation) -> list[str]:

@@ -66,6 +66,14 @@ def test_a_wide_model_gives_null_for_a_gap_and_says_so(database, shape):
     assert likeliest[-1] is None and np.isnan(chances[-1]).all()
 
 
+def test_a_wide_linear_model_needs_only_its_slopes(database):
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 250)))
+    model = zoo.fit(LinearDiscriminant(), frame, np.arange(600) % 3)
+    database.load(frame[:3])
+    with pytest.warns(DataWarning, match="gets NULL"):
+        agrees(database, model, frame[:3])
+
+
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
 def test_postgres_does_not_compile_a_long_query_for_a_modest_table(database):
     model, frame = zoo.wide(3, 13)

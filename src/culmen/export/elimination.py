@@ -42,6 +42,9 @@ def gap_steps(density: Correlated, dialect: Dialect) -> int:
 
 def measure(density: Correlated, cells: Sequence[Node], dialect: Dialect, gaps: bool) -> Measured:
     """Unless `gaps`, the result is for rows that have every cell."""
+    if not gaps and density.slopes is not None:
+        # Such a row's scores are linear, and need no distances.
+        return Measured([], [], float(len(cells)))
     xs = held_columns(cells, density.mean, density.covariance.diagonal(0, 1, 2))
     seen: list[Value] = [cell.seen for cell in cells]
     count, width = density.mean.shape

@@ -23,6 +23,7 @@ from culmen.export.scoring import (
 from culmen.export.stages import staged
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
+from culmen.model.term import Term
 from culmen.tables.schema import Schema
 
 NUMBERS = 500_000
@@ -49,27 +50,38 @@ def to_sql(model: Model | Grouped, table: str, dialect: str = "sqlite") -> str:
         raise DataError(f"table must be the name of a table or view, not {table!r}.")
     models = model.models if isinstance(model, Grouped) else (model,)
     terms = [t for m in models for t in m.terms * (1 + len(m.unmeasured)) if t.weight]
-    spelt = steps = 0
-    for term in terms:
-        density, size = components(term.density), parameters(term)
-        if isinstance(density, Correlated):
-            steps += elimination.gap_steps(density, language)
-            size = 10 * len(density.mean) if elimination.is_tabled(density, language) else size
-        spelt += size
-    require_size(sum(map(parameters, terms)), NUMBERS, "numbers", "SQL")
-    require_size(spelt, SPELT_NUMBERS, "terms", "SQL")
     require_size(max(len(m.used) for m in models), language.columns, "columns at once", "SQL")
-    query = _Query(model, language, steps <= GAP_STEPS)
+
+    def written(gaps: bool) -> tuple[_Query, str]:
+        _require_room(terms, language, gaps)
+        query = _Query(model, language, gaps)
+        return query, query.text(language.table(table))
+
     try:
-        text = query.text(language.table(table))
+        query, text = written(gaps=True)
     except TooLarge:
-        if not (query.gaps and steps):
-            raise
-        query = _Query(model, language, False)
-        text = query.text(language.table(table))
+        query, text = written(gaps=False)
     if query.refuses_gaps:
         warn(_NO_GAPS)
     return text
+
+
+def _require_room(terms: Sequence[Term], dialect: Dialect, gaps: bool) -> None:
+    """Refuse a query that would be too large, before any of it is built."""
+    numbers = spelt = steps = 0
+    for term in terms:
+        density = components(term.density)
+        size = own = parameters(term)
+        if isinstance(density, Correlated):
+            steps += elimination.gap_steps(density, dialect) if gaps else 0
+            if elimination.is_tabled(density, dialect):
+                own = 10 * len(density.mean)
+            elif not gaps and density.slopes is not None:
+                size = own = density.mean.size
+        numbers, spelt = numbers + size, spelt + own
+    require_size(numbers, NUMBERS, "numbers", "SQL")
+    require_size(spelt, SPELT_NUMBERS, "terms", "SQL")
+    require_size(steps, GAP_STEPS, "products for gaps", "SQL")
 
 
 class _Query:

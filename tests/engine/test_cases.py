@@ -4,10 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 from engine.support import MEASUREMENTS, are_probabilities, birds, blobs, close, notes, penguins
+from msgspec.structs import replace
 from scipy import sparse
 from sklearn.base import clone
 
 from culmen import DataError, DataWarning, NaiveBayes, QuadraticDiscriminant, limits
+from culmen.blocks.categorical import Categorical
+from culmen.model.term import Bins, Term
+from culmen.tables.values import Columns
 
 
 def posterior(model, X, y, new=None, weights=None):
@@ -197,6 +201,15 @@ def test_infinity_is_named(model, value):
             method(bad)
 
 
+@pytest.mark.parametrize("weight", [0.0, 1.0])
+def test_infinity_is_no_gap_in_a_binned_column(weight):
+    density = Categorical((np.array([[0.2, 0.8], [0.7, 0.3]]),))
+    term = Term((0,), density, (Bins((0.0,)),), weight, describes=False)
+    model = replace(NaiveBayes().fit(*blobs(width=1, classes=2)).model_, terms=(term,))
+    with pytest.raises(DataError, match=r"Row 1, column 'x0'.*infinite"):
+        model.posterior(Columns.of_matrix(np.array([[1.0], [np.inf]])))
+
+
 def test_numbers_whose_squares_do_not_exist(cls):
     X, y = blobs()
     with pytest.raises(DataError, match=r"'x1'.*too small.*unit"):
@@ -240,6 +253,17 @@ def test_weights_that_sum_to_one(model, quiet):
     are_probabilities(found)
     if model.estimate != "predictive":
         close(found, posterior(type(model)(estimate="mle"), X, y))
+
+
+@pytest.mark.parametrize("weight", [1e-100, 1e100])
+@pytest.mark.parametrize("gaps", [0.0, 0.05])
+def test_extreme_weights(model, weight, gaps, quiet):
+    X, y = blobs(gaps=gaps)
+    are_probabilities(model.fit(X, y, weight).predict_proba(X))
+    assert np.isfinite(model.typicality(X)).all()
+    # Light weights are few rows, which Student-t tails and EM's pretend row both heed.
+    if weight > 1 or not (gaps or model.estimate == "predictive"):
+        close(model.predict_proba(X), posterior(type(model)(estimate="mle"), X, y), 1e-8)
 
 
 def test_a_prior_of_zero_never_wins(model):
@@ -301,6 +325,13 @@ def test_a_column_never_measured_in_one_class(model, also):
         close(without, posterior(model, X[:, :2], y))
 
 
+def test_a_reserved_class_does_not_count_against_few_rows(cls, quiet):
+    X, y = blobs(8, 3, 2)
+    X[[0, 1, 2], [0, 1, 2]] = np.nan
+    found = cls().partial_fit(X, y, classes=[0, 1, 2]).predict_proba(X)
+    close(found[:, :2], posterior(cls(), X, y))
+
+
 def test_gaps_that_depend_on_the_class_are_reported(cls):
     X, y = blobs(300)
     X[(y == 0) & (np.arange(300) % 4 > 0), 1] = np.nan
@@ -359,7 +390,7 @@ def test_tables_that_cannot_be_fitted(cls, X, y, message):
         cls().fit(X, y)
 
 
-@pytest.mark.parametrize("weight", [-1.0, np.nan, np.inf])
+@pytest.mark.parametrize("weight", [-1.0, np.nan, np.inf, 1e200])
 def test_bad_weights(weight):
     with pytest.raises(DataError, match="Row 1, column 'sample_weight'"):
         NaiveBayes().fit(np.eye(3), [0, 1, 1], [1, weight, 1])

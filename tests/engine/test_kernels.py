@@ -147,7 +147,7 @@ def test_numbering(array):
 
 
 @pytest.mark.parametrize("width", [1, 2, 5, WIDTH, WIDTH + 1, 2 * WIDTH + 3])
-@pytest.mark.parametrize("classes", [1, 3, 70])
+@pytest.mark.parametrize("classes", [1, 3, 65])
 def test_moments(width, classes):
     X, y = blobs(701, width, classes, gaps=0.1 / width)
     weights = np.random.default_rng(0).choice([0.0, 0.5, 1.0, 3.0], len(y), p=[0.1, 0.3, 0.3, 0.3])

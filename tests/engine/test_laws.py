@@ -1,4 +1,4 @@
-"""The laws that every family obeys in every fixed model."""
+"""The laws that every family obeys in every model."""
 
 from typing import NamedTuple
 
@@ -10,26 +10,22 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 import culmen
-from culmen import LinearDiscriminant, NaiveBayes, QuadraticDiscriminant
+from culmen import BayesClassifier, LinearDiscriminant, NaiveBayes, QuadraticDiscriminant
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::culmen.DataWarning"),
-    pytest.mark.usefixtures("quiet"),
-    pytest.mark.parametrize(
-        ("cls", "families"),
-        [
-            (NaiveBayes, "nnn"),
-            (NaiveBayes, "ccc"),
-            (NaiveBayes, "ppp"),
-            (NaiveBayes, "mmm"),
-            (NaiveBayes, "ncpmnm"),
-            (LinearDiscriminant, "nnn"),
-            (LinearDiscriminant, "ncnc"),
-            (QuadraticDiscriminant, "nnn"),
-            (QuadraticDiscriminant, "ncnc"),
-        ],
-    ),
+pytestmark = pytest.mark.usefixtures("quiet")
+FIXED = [
+    (NaiveBayes, "nnn"),
+    (NaiveBayes, "ccc"),
+    (NaiveBayes, "ppp"),
+    (NaiveBayes, "mmm"),
+    (NaiveBayes, "ncpmnm"),
+    (LinearDiscriminant, "nnn"),
+    (LinearDiscriminant, "ncnc"),
+    (QuadraticDiscriminant, "nnn"),
+    (QuadraticDiscriminant, "ncnc"),
 ]
+# The default model chooses its shape on folds, so other rows or columns may give another shape.
+EVERY = [*FIXED, (BayesClassifier, "nnn"), (BayesClassifier, "ncnc")]
 FAMILIES = {"n": "normal", "c": "categorical", "p": "poisson", "m": "multinomial"}
 
 
@@ -82,18 +78,22 @@ def draw_case(data, cls, families, gaps=(0.0, 0.1), small_class=True):
     small = data.draw(st.sampled_from([0, 0, 1, 2, 3])) if small_class else 0
     y[:small] = 9
     X[small:][rng.random(X[small:].shape) < gap] = np.nan
-    estimator = cls(estimate=data.draw(st.sampled_from(ESTIMATES)))
+    estimator = cls()
+    if hasattr(estimator, "estimate"):
+        estimator.estimate = data.draw(st.sampled_from(ESTIMATES))
     for name in ("shrinkage", "pooling"):
         if hasattr(estimator, name):
             setattr(estimator, name, data.draw(st.sampled_from([0.0, 0.0, 0.3])))
     return Case(X, y, new, families, estimator, rng)
 
 
-def law(test):
-    return settings(max_examples=8)(given(data=st.data())(test))
+def law(models):
+    return lambda test: pytest.mark.parametrize(("cls", "families"), models)(
+        settings(max_examples=8)(given(data=st.data())(test))
+    )
 
 
-@law
+@law(FIXED)
 def test_merged_equals_whole(cls, families, data):
     case = draw_case(data, cls, families)
     order = np.argsort(case.y) if data.draw(st.booleans()) else np.arange(len(case.y))
@@ -110,7 +110,7 @@ def test_merged_equals_whole(cls, families, data):
     close(case.scores(pieces[2].merge(pieces[0].merge(pieces[1]))), whole, 1e-7)
 
 
-@law
+@law(FIXED)
 def test_a_weight_is_a_number_of_rows(cls, families, data):
     case = draw_case(data, cls, families)
     weights = case.rng.integers(0, 4, len(case.y))
@@ -118,7 +118,7 @@ def test_a_weight_is_a_number_of_rows(cls, families, data):
     close(case.scores(case.fit(weights=weights)), case.scores(repeated), 1e-7)
 
 
-@law
+@law(EVERY)
 def test_units_and_offsets_do_not_matter(cls, families, data):
     case = draw_case(data, cls, families)
     numeric = np.array([letter == "n" for letter in families])
@@ -129,14 +129,14 @@ def test_units_and_offsets_do_not_matter(cls, families, data):
     close(other.scores(other.fit()), case.scores(case.fit()), 1e-7)
 
 
-@law
+@law(FIXED)
 def test_order_does_not_matter(cls, families, data):
     case = draw_case(data, cls, families)
     rows, columns = case.rng.permutation(len(case.y)), case.rng.permutation(len(families))
     case.agrees(case.fit(rows, columns=columns), columns)
 
 
-@law
+@law(FIXED)
 def test_a_missing_column_equals_the_marginal(cls, families, data):
     case = draw_case(data, cls, families, gaps=[0.0], small_class=False)
     if case.estimator.estimate == "predictive" and cls.kind != "naive":
@@ -148,7 +148,7 @@ def test_a_missing_column_equals_the_marginal(cls, families, data):
     case.agrees(case.fit(columns=kept), kept)
 
 
-@law
+@law(FIXED)
 def test_reserved_classes_change_nothing(cls, families, data):
     case = draw_case(data, cls, families)
     model = case.blank().partial_fit(case.table(case.X), case.y, classes=[-1, *set(case.y)])
@@ -157,7 +157,7 @@ def test_reserved_classes_change_nothing(cls, families, data):
     assert model.model_.notes == whole.model_.notes
 
 
-@law
+@law(EVERY)
 def test_an_explanation_ends_at_the_posterior(cls, families, data):
     case = draw_case(data, cls, families)
     model, row = case.fit(), case.table(case.new)[0]
@@ -168,7 +168,7 @@ def test_an_explanation_ends_at_the_posterior(cls, families, data):
         close(step.posterior, joint / joint.sum())
 
 
-@law
+@law(EVERY)
 def test_a_saved_model_agrees(cls, families, tmp_path_factory, data):
     case, path = draw_case(data, cls, families), tmp_path_factory.getbasetemp() / "law.json"
     model = case.fit()

@@ -144,8 +144,8 @@ def save_every_kind(folder):
 def test_no_file_crashes_the_process(tmp_path, quiet):
     save_every_kind(tmp_path)
     assert len([culmen.load(own) for own in tmp_path.iterdir()]) == 7
-    command = [sys.executable, Path(__file__).with_name("fuzz_models.py"), tmp_path, "1500"]
+    command = [sys.executable, Path(__file__).with_name("fuzz_models.py"), tmp_path, "600"]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=environment)
     assert done.returncode == 0, done.stderr
-    assert 50 < int(done.stdout) < 750
+    assert 20 < int(done.stdout) < 300

@@ -231,4 +231,4 @@ class Correlated(Record, frozen=True, tag="correlated"):
         if (lopsided > 1e-9 * scale[:, :, None] * scale[:, None]).any():
             raise ValueError("a covariance is not symmetric")
         expect("covariance", self.whitener, self.whitener.shape)
-        normal.check_widening(self.tails, self.doubt, (classes,))
+        normal.check_parts(self.mean, self.tails, self.doubt, (classes,))

@@ -20,6 +20,7 @@ from culmen.blocks.base import Context, Estimate, Placement, placed, ratio
 from culmen.blocks.gaps import GappyRows, Precision, pattern_order
 from culmen.blocks.independent import ColumnMoments
 from culmen.blocks.joint import JointMoments
+from culmen.errors import DataError
 from culmen.kernels import linalg
 from culmen.kernels.threads import serial_blas, spans, spread
 from culmen.tables.batch import Batch
@@ -156,7 +157,13 @@ class OpenMoments:
         if self.seen is None:
             return self.complete
         problem = _Problem(self, self.seen)
-        result = yield from _fixed_point(problem.step, problem.start, tolerance)
+        try:
+            result = yield from _fixed_point(problem.step, problem.start, tolerance)
+        except np.linalg.LinAlgError:
+            raise DataError(
+                "The gaps cannot be filled, since no covariance fits the values. Check them for "
+                "typos, or use the naive model."
+            ) from None
         # Filled-in values must not change what was observed, nor its range.
         scatter, bounds = result.scatter * problem.varies, self.complete.bounds
         return replace_fields(result, scatter=scatter, observed=self.observed, bounds=bounds)
@@ -215,7 +222,8 @@ class _Problem:
         whole, seen = self.complete.weight, self.start.observed
         width = seen.shape[1]
         if self.complete.pooled:
-            whole, seen = whole.sum(keepdims=True) - len(whole) + 1, seen.sum(axis=0, keepdims=True)
+            means = np.count_nonzero(self.start.weight)
+            whole, seen = whole.sum(keepdims=True) - means + 1, seen.sum(axis=0, keepdims=True)
         fewest = np.where(self.spread, seen, np.inf).min(axis=1)
         self.pretend = ((whole <= width) & (fewest < 10 * width)).astype(float)
         self.variance = np.where(self.spread, _variances(self.start), 1.0)

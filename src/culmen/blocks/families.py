@@ -24,6 +24,14 @@ StoredSummary: TypeAlias = ColumnMoments | JointMoments | LevelCounts | CountMom
 COUNTS: tuple[Family, ...] = ("poisson", "multinomial")
 """Families that refuse negative values."""
 
+PICTURES: dict[Family, tuple[type, ...]] = {
+    "normal": (Independent, Correlated, Mixture),
+    "categorical": (Categorical,),
+    "poisson": (Poisson,),
+    "multinomial": (Multinomial,),
+}
+"""The densities that may describe a family's columns."""
+
 _SUMMARIES: dict[Family, Any] = {
     "normal": ColumnMoments,
     "categorical": LevelCounts,

@@ -75,7 +75,7 @@ class Independent(Record, frozen=True, tag="independent"):
     def check(self, classes: int, width: int) -> None:
         expect("mean", self.mean, (classes, width))
         expect("variance", self.variance, (classes, width), 1e-305)
-        normal.check_widening(self.tails, self.doubt, (classes, width))
+        normal.check_parts(self.mean, self.tails, self.doubt, (classes, width))
 
 
 def _student_terms(
@@ -148,6 +148,8 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
             why = f"no variation in {normal.named(names, flat.any(axis=0))}"
             normal.note_borrowing(flat.any(axis=1), why, context, notes)
         inflation = (1 + 1 / np.maximum(seen, 1.0)) * np.where(borrows, 1.0, count / df)
+        # As for a covariance: weights too light to give one degree of freedom get a few.
+        df = np.where(df < 1, 3.0, df)
         tails = Tails(df, inflation) if context.recipe.estimate == "predictive" else None
         mean = normal.stand_in_means(seen, mean)
         variance = np.maximum(variance, 1e-300)

@@ -144,7 +144,7 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         expect("scatter", self.scatter, (1 if self.pooled else classes, width, width))
         expect("observed", self.observed, (classes, width), 0.0)
         expect("bounds", self.bounds, (2, width))
-        normal.check_moments(self.observed, self.mean, self.scatter.diagonal(0, 1, 2))
+        normal.check_moments(self.weight, self.mean, self.scatter.diagonal(0, 1, 2))
         if (self.observed > self.weight[:, None] * (1 + 1e-6)).any():
             raise ValueError("`observed` is more than `weight`")
         scale = np.sqrt(abs(self.scatter.diagonal(0, 1, 2))) * self.spread

@@ -19,6 +19,7 @@ from culmen.blocks.base import (
     ratio,
 )
 from culmen.blocks.normal import LARGEST, stand_in_means
+from culmen.blocks.poisson import draw_counts
 from culmen.kernels import counts
 from culmen.kernels.lanes import WIDTH
 from culmen.tables.batch import Batch
@@ -76,7 +77,7 @@ class Multinomial(Record, frozen=True, tag="multinomial"):
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         shares = self.probability[c] / self.probability[c].sum()
-        return rng.multinomial(rng.poisson(self.draws[c], count), shares).astype(np.float64)
+        return rng.multinomial(draw_counts(self.draws[c], (count,), rng), shares).astype(np.float64)
 
     def check(self, classes: int, width: int) -> None:
         expect("probability", self.probability, (classes, width), 0.0)

@@ -22,8 +22,8 @@ class Tails(Record, frozen=True):
     stretch: np.ndarray
 
     def check(self, shape: tuple[int, ...]) -> None:
-        expect("dof", self.dof, shape, 0.0, strict=True)
-        expect("stretch", self.stretch, shape, 0.0, strict=True)
+        expect("dof", self.dof, shape, SMALLEST)
+        expect("stretch", self.stretch, shape, SMALLEST)
 
 
 class Doubt(Record, frozen=True):
@@ -40,7 +40,11 @@ class Doubt(Record, frozen=True):
         expect("inflation", self.inflation, shape, 0.0, strict=True)
 
 
-def check_widening(tails: Tails | None, doubt: Doubt | None, shape: tuple[int, ...]) -> None:
+def check_parts(
+    mean: np.ndarray, tails: Tails | None, doubt: Doubt | None, shape: tuple[int, ...]
+) -> None:
+    if abs(mean).max() > LARGEST:
+        raise ValueError("`mean` holds a number that is too large")
     for part in (tails, doubt):
         if part is not None:
             part.check(shape)
@@ -72,9 +76,9 @@ def check_range(bounds: np.ndarray, sums: np.ndarray) -> None:
         raise BadCell
 
 
-def check_moments(observed: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> None:
+def check_moments(weight: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> None:
     """Refuse moments from a model file that no table could have had."""
-    if abs(mean).max() > LARGEST or max(observed.max(), abs(squares).max()) > 1e305:
+    if max(abs(mean).max(), weight.max()) > LARGEST or abs(squares).max() > 1e305:
         raise ValueError("a summary holds a number that it cannot have")
 
 

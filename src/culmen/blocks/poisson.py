@@ -9,6 +9,7 @@ import numpy as np
 from culmen.blocks import normal
 from culmen.blocks.base import BadCell, Context, Estimate, Placement, expect, new_scores, ratio
 from culmen.blocks.independent import ColumnMoments
+from culmen.errors import DataError
 from culmen.kernels import counts
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Record
@@ -20,6 +21,12 @@ def fisher(log_tails: np.ndarray, tests: np.ndarray) -> np.ndarray:
     from scipy.special import gammaincc
 
     return np.asarray(gammaincc(np.maximum(tests, 1), abs(log_tails)))
+
+
+def draw_counts(rate: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    if np.max(rate) > 1e18:
+        raise DataError(f"Counts of about {np.max(rate):.0g} are too large to draw.")
+    return np.asarray(rng.poisson(rate, shape))
 
 
 class Poisson(Record, frozen=True, tag="poisson"):
@@ -56,7 +63,7 @@ class Poisson(Record, frozen=True, tag="poisson"):
         return fisher(logs, tests), tests > 0
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.poisson(self.rate[c], (count, self.rate.shape[1])).astype(np.float64)
+        return draw_counts(self.rate[c], (count, self.rate.shape[1]), rng).astype(np.float64)
 
     def check(self, classes: int, width: int) -> None:
         expect("rate", self.rate, (classes, width), 0.0, strict=True)

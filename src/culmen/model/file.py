@@ -12,7 +12,7 @@ from culmen import limits
 from culmen.atomic import replacing
 from culmen.blocks.base import expect
 from culmen.blocks.categorical import Categorical, LevelCounts
-from culmen.blocks.families import stored_type
+from culmen.blocks.families import PICTURES, stored_type
 from culmen.blocks.joint import JointMoments
 from culmen.errors import DataError
 from culmen.model.grouped import Grouped
@@ -139,6 +139,11 @@ def _check(model: Model) -> None:
         term.check(classes, width)
         if isinstance(term.density, Categorical) and term.transforms is None:
             _check_levels(model, [schema.names[j] for j in term.columns], term.density.probability)
+    pictured = [(j, term) for term in model.terms if term.describes for j in term.columns]
+    if len(dict(pictured)) < len(pictured):
+        raise ValueError("two describing terms share a column")
+    if any(not isinstance(term.density, PICTURES[schema.families[j]]) for j, term in pictured):
+        raise ValueError("a describing term does not suit the family of its columns")
     for group in model.unmeasured:
         fits = group.columns and set(group.columns) <= set(range(width))
         if not fits or not set(group.classes) < set(range(classes)):

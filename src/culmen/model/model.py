@@ -11,6 +11,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from culmen.blocks.base import BadCell, Recipe, new_scores
+from culmen.blocks.categorical import Categorical
 from culmen.blocks.families import StoredSummary
 from culmen.blocks.mixture import Mixture
 from culmen.blocks.poisson import fisher
@@ -69,6 +70,15 @@ class Model(Record, frozen=True):
     def used(self) -> np.ndarray:
         """The columns that any term reads."""
         return np.unique(np.concatenate([np.empty(0, np.int64), *(t.index for t in self.terms)]))
+
+    @cached_property
+    def _unguarded(self) -> np.ndarray:
+        """Numeric columns in which no term would notice an infinity: binned, or of no weight."""
+        rest = {j for term in self.terms for j in term.columns}
+        for term in self.terms:
+            if term.weight and not isinstance(term.density, Categorical):
+                rest.difference_update(term.columns)
+        return np.array(sorted(rest.difference(self.schema.groups.get("categorical", ()))), int)
 
     @property
     def summary(self) -> Summary | None:
@@ -158,6 +168,8 @@ class Model(Record, frozen=True):
         Columns that some classes never had measured come in last, group by group. For such a class
         the group's likelihood is the others' average, so the class's probability does not move.
         """
+        if len(self._unguarded) and np.isinf(values.select(self._unguarded).dense()).any():
+            raise BadCell
         if not self.unmeasured:
             return self._sum_terms(values, relative)
         later = [np.array(group.columns) for group in self.unmeasured]

@@ -14,6 +14,7 @@ from culmen.tables.schema import Label
 
 NO_WEIGHTS = np.empty(0)
 """Stands for a weight of 1 on every row."""
+_HEAVIEST = np.float64(1e100)
 
 
 def as_column(data: Any, what: str) -> Any:
@@ -86,9 +87,10 @@ def check_weights(weights: Any, count: int) -> np.ndarray:
     if len(array) != count:
         raise DataError(f"There are {count:,} rows but {len(array):,} weights.")
     # As unsigned integers, negative numbers, infinity and NaN all come after every valid weight.
-    if count and array.view(np.uint64).max() >= 0x7FF << 52:
-        bad = ~(np.isfinite(array) & (array >= 0))
+    if count and array.view(np.uint64).max() > _HEAVIEST.view(np.uint64):
+        bad = ~((array >= 0) & (array <= _HEAVIEST))
         if bad.any():
             row = int(bad.argmax())
-            raise CellError(row, "sample_weight", f"the weight is {array[row]}, not 0 or more.")
+            problem = f"the weight is {array[row]}, not a number from 0 to {_HEAVIEST}."
+            raise CellError(row, "sample_weight", problem)
     return array

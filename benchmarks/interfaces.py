@@ -130,7 +130,7 @@ def pipelines():
             *models,
         )
     X, y = table(200_000, 30, 3)
-    X = X @ (np.eye(30) + rng.normal(0, 0.2, (30, 30)))
+    X = X @ (np.eye(30) + rng.normal(0, 0.08, (30, 30)))
     X[rng.random(X.shape) < 0.1] = np.nan
     imputed = make_pipeline(IterativeImputer(), PAIRS["quadratic"][1]())
     cases["quadratic, 10% gaps, 200,000 x 30"] = X, y, culmen.QuadraticDiscriminant(), imputed

@@ -9,11 +9,18 @@ from typing import TYPE_CHECKING, Any
 from culmen.errors import DataError, DataWarning
 
 if TYPE_CHECKING:
+    from culmen import plot as plot
+    from culmen.data import penguins as penguins
     from culmen.estimators.auto import BayesClassifier as BayesClassifier
     from culmen.estimators.fixed import NaiveBayes as NaiveBayes
     from culmen.estimators.fixed import QuadraticDiscriminant as QuadraticDiscriminant
     from culmen.estimators.linear import LinearDiscriminant as LinearDiscriminant
     from culmen.estimators.loading import load as load
+    from culmen.estimators.per_group import PerGroup as PerGroup
+    from culmen.estimators.studies import evaluate as evaluate
+    from culmen.estimators.studies import rank_features as rank_features
+    from culmen.estimators.studies import separation as separation
+    from culmen.tables.reader import read as read
 
 __version__ = "0.1.0"
 

@@ -129,7 +129,7 @@ def save_every_kind(folder):
         cls(estimate="predictive").fit(mixed, y).save(folder / f"{cls.kind}.json")
     NaiveBayes(families=families).fit(mixed, y).save(folder / "words.json")
     NaiveBayes(families="poisson").fit(X[:, 3:], y).save(folder / "counts.json")
-    BayesClassifier().fit(mixed[:, 1:], y).save(folder / "auto.json")
+    BayesClassifier().fit(mixed, y).save(folder / "auto.json")
     three = QuadraticDiscriminant().fit(X[:, 1:3], y).model_.terms[0].density
     terms = (
         Term((0, 1), Mixture(three, (1, 2), np.array([1, 0.5, 0.5])), (Power(0, 1, 0.5),) * 2),

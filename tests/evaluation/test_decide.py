@@ -25,10 +25,7 @@ def test_typicality_is_uniform_with_ten_rows_a_class(kind, estimate, gaps):
     assert np.mean(np.array(found) < 0.05) == pytest.approx(0.05, abs=0.015)
 
 
-OVERSTATED = pytest.mark.xfail(reason="A class covariance counts rows with gaps as whole ones.")
-
-
-@pytest.mark.parametrize("kind", [*KINDS[:2], pytest.param(KINDS[2], marks=OVERSTATED)])
+@pytest.mark.parametrize("kind", KINDS)
 def test_typicality_is_uniform_after_training_with_gaps(kind):
     rng, y, found = np.random.default_rng(1), np.arange(80) % 2, []
     for _ in range(100):

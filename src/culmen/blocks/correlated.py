@@ -109,20 +109,23 @@ class Correlated(Record, frozen=True, tag="correlated"):
 
     def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
         columns = as_columns(values)
+        if columns.partial and 0 < len(present := np.flatnonzero(~columns.absent)) < columns.width:
+            return self.marginal(present).log_likelihood(columns.select(present), relative)
         out = new_scores(len(self.mean), columns.count)
         if relative and (slopes := self.slopes) is not None:
             where = columns.layout, columns.start, columns.count
             if kernels.linear(*where, self._frame[0][0], slopes, out):
+                return out
+            # Far out, distances round to the same number for every class, and slopes still do not.
+            near = normal.held_in(columns.dense(), self.mean, self.covariance.diagonal(0, 1, 2))
+            held = Columns.of_matrix(near)
+            if kernels.linear(held.layout, 0, held.count, self._frame[0][0], slopes, out):
                 return out
         else:
             finite = self._measure(columns, out)
             kernels.to_log_density(out, *self._terms)
             if finite:
                 return out
-        absent = columns.absent
-        if absent.any() and not absent.all():
-            present = np.flatnonzero(~absent)
-            return self.marginal(present).log_likelihood(columns.select(present), relative)
         rows = np.flatnonzero(~np.isfinite(out[:, : columns.count]).all(axis=0))
         distance, log_det, dimensions = self._measure_with_gaps(columns.dense(rows))
         scores, padded = new_scores(len(out), len(rows)), new_scores(1, len(rows))[0]

@@ -48,7 +48,7 @@ class Independent(Record, frozen=True, tag="independent"):
         return out
 
     @cached_property
-    def _chi_square_terms(self) -> np.ndarray:
+    def chi_square_terms(self) -> np.ndarray:
         zero = np.zeros_like(self.mean)
         if self.doubt is None:
             return np.stack([self.mean, self.variance**-0.5, zero], axis=2)
@@ -60,7 +60,7 @@ class Independent(Record, frozen=True, tag="independent"):
         from scipy.special import chdtrc
 
         columns = as_columns(values)
-        squares = -self._run(columns, self._chi_square_terms)[:, : values.count]
+        squares = -self._run(columns, self.chi_square_terms)[:, : values.count]
         dimensions = (~np.isnan(columns.dense())).sum(axis=1)
         return chdtrc(np.maximum(dimensions, 1), abs(squares)), dimensions > 0
 
@@ -81,10 +81,13 @@ class Independent(Record, frozen=True, tag="independent"):
 def _student_terms(
     mean: np.ndarray, square: np.ndarray, constant: np.ndarray, power: np.ndarray
 ) -> np.ndarray:
-    ends_run = np.ones_like(power)
-    ends_run[:, :-1] = power[:, :-1] != power[:, 1:]
-    ends_run[:, 63::64] = 1.0
-    return np.stack([mean, square**-0.5, constant, power, ends_run], axis=2)
+    begins = np.ones(power.shape, bool)
+    begins[:, 1:] = power[:, 1:] != power[:, :-1]
+    begins[:, ::64] = True
+    firsts, (length, summed) = np.flatnonzero(begins), np.zeros((2, *power.shape))
+    length[begins] = np.diff(firsts, append=power.size)
+    summed[begins] = np.add.reduceat(constant.ravel(), firsts)
+    return np.stack([mean, square**-0.5, constant, power, length, summed], axis=2)
 
 
 class ColumnMoments(Record, frozen=True, tag="column moments"):
@@ -128,7 +131,10 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
         if not len(used):
             return Estimate(None, used, notes)
         seen, mean, squares = (a.take(used, 1) for a in (self.observed, self.mean, self.squares))
-        self._note_copies(used, squares, context, notes)
+        # The default model takes only its notes from here; it allows for copies and flat classes.
+        naive = context.recipe.kind == "naive"
+        if naive:
+            self._note_copies(used, squares, context, notes)
         spread = normal.has_spread(squares, seen, mean)
         df = normal.divisor(seen, 1.0)
         count = seen if context.recipe.estimate == "mle" else df
@@ -142,9 +148,10 @@ class ColumnMoments(Record, frozen=True, tag="column moments"):
             count = np.where(borrows, df, count)
             variance = np.where(borrows, ratio(squares * spread + lent, df), variance)
             df = np.where(borrows, np.maximum(df, 3.0), df)
-            few = ((seen > 0) & (seen <= 2) & borrows).any(axis=1)
+            few = (seen > 0) & (seen <= 2) & borrows
+            few = few.any(axis=1) if naive else few.any(axis=1) & (seen <= 2).all(axis=1)
             normal.note_borrowing(few, "only one or two values were measured", context, notes)
-            flat = (seen > 2) & ~spread & spread.any(axis=0)
+            flat = (seen > 2) & ~spread & spread.any(axis=0) & naive
             why = f"no variation in {normal.named(names, flat.any(axis=0))}"
             normal.note_borrowing(flat.any(axis=1), why, context, notes)
         inflation = (1 + 1 / np.maximum(seen, 1.0)) * np.where(borrows, 1.0, count / df)

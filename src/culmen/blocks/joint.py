@@ -133,10 +133,24 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         inflation, dof = (1 + 1 / np.maximum(self.weight, 1.0)) * bias, df - width + 1
         tails = Tails(dof, inflation * df / dof) if recipe.estimate == "predictive" else None
         mean = normal.stand_in_means(self.observed, self.mean)
-        density = Correlated(mean, matrix, tails, Doubt(df, inflation))
+        density = Correlated(mean, matrix, tails, Doubt(self._witnesses(df), inflation))
         if found.factor is not None and matrix is found.matrix:
             vars(density)["factor"] = found.factor  # Spares a second factorisation.
         return density
+
+    def _witnesses(self, df: np.ndarray) -> np.ndarray:
+        """Degrees of freedom less what gaps took.
+
+        A covariance needs two cells of a row and its inverse more, so a row with a share f of its
+        cells counts as f^2.5 of one; that power keeps simulated typicality uniform.
+        """
+        seen, possible = self.observed.sum(axis=1), self.weight * (self.observed > 0).sum(axis=1)
+        if (seen >= possible * (1 - 1e-12)).all():
+            return df
+        share = seen.sum() / possible.sum() if self.pooled else ratio(seen, possible)
+        return np.asarray(
+            np.maximum((df + 1) * share**2.5 - 1, np.minimum(df, self.mean.shape[1] + 1))
+        )
 
     def check(self, classes: int, width: int) -> None:
         expect("weight", self.weight, (classes,), 0.0)

@@ -65,6 +65,11 @@ def to_javascript(model: Model) -> str:
         g.literal(f"number(row[{j}])" if size is None else f"level(row[{j}], {size})")
         for j, size in enumerate(sizes)
     ]
+
+    def present(j: int) -> Value:
+        drawn = schema.families[j] == "multinomial"
+        return g.largest([cells[j].filled(0.0), 0.0]) if drawn else cells[j].seen
+
     scores = Scoring(model, cells, measure)
     faults = [g.below(fault, 0.5, g.GAP, float(j)) for j, fault in scores.faults().items()]
     result = Node(
@@ -72,7 +77,7 @@ def to_javascript(model: Model) -> str:
         _array(scores.probabilities()),
         _typicality(scores),
         ATYPICAL,
-        g.total(cells[j].seen for j in model.used.tolist()),
+        g.total(present(j) for j in model.used.tolist()),
         _array(faults),
     )
     library = files("culmen.export").joinpath("library.js").read_text("utf-8")
@@ -132,7 +137,7 @@ def _tails(scores: Scoring, density: AnyDensity, cells: Cells) -> list[Value]:
         return [g.largest(own) for own in scoring.by_class(density, tails)]
     q = g.largest([_dimensions(cells), 1.0])
     if isinstance(density, Independent):
-        sums = scoring.independent_sums(density, cells, density._chi_square_terms)
+        sums = scoring.independent_sums(density, cells, density.chi_square_terms)
         return [_upper_gamma(q / 2.0, own * -0.5) for own in sums]
     if isinstance(density, Correlated):
         distances = scores.measured(density, cells).distance

@@ -139,8 +139,14 @@ def _shift_bits(typing: Any, value: Any, left: Any) -> Any:
 # Added to a small number, this rounds it and leaves it, with the exponent bias, in the low bits.
 _ROUND = 2.0**52 + 1023.0
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_EXP_SERIES = tuple(1.0 / math.factorial(n) for n in range(12, -1, -1))
-_ATANH_SERIES = tuple(2.0 / n for n in range(21, 0, -2))
+_EXP_SERIES = tuple(1.0 / math.factorial(n) for n in range(13))
+_ATANH_SERIES = tuple(2.0 / n for n in range(1, 22, 2))
+
+
+@inlined
+def _cubic(x: Any, square: Any, a: float, b: float, c: float, d: float) -> Any:
+    """Four terms of a series. In such pieces (Estrin's scheme) no step waits long for another."""
+    return (a + x * b) + square * (c + x * d)
 
 
 @inlined
@@ -149,9 +155,11 @@ def exp(x: Any) -> Any:
     rounded = x * 1.4426950408889634 + _ROUND
     halvings = rounded - _ROUND
     rest = x - halvings * _LN2_HIGH - halvings * _LN2_LOW
-    series = splat(0.0)
-    for term in _EXP_SERIES:
-        series = series * rest + term
+    c, square = _EXP_SERIES, rest * rest
+    fourth = square * square
+    high = _cubic(rest, square, c[8], c[9], c[10], c[11]) + fourth * c[12]
+    middle = _cubic(rest, square, c[4], c[5], c[6], c[7]) + fourth * high
+    series = 1.0 + (_cubic(rest, square, 0.0, c[1], c[2], c[3]) + fourth * middle)
     return where(x < -708.0, 0.0, series * _shift_bits(rounded, True))
 
 
@@ -163,10 +171,12 @@ def log1p(x: Any) -> Any:
     mantissa = whole * _shift_bits(_ROUND - exponent, True)
     # Near 1, `whole` has lost the low digits of x.
     ratio = where(exponent == 0.0, x, mantissa - 1.0) / (mantissa + 1.0)
-    square = ratio * ratio
-    series = splat(0.0)
-    for term in _ATANH_SERIES:
-        series = series * square + term
+    c, u = _ATANH_SERIES, ratio * ratio
+    square = u * u
+    fourth = square * square
+    high = (c[8] + u * c[9]) + square * c[10]
+    middle = _cubic(u, square, c[4], c[5], c[6], c[7]) + fourth * high
+    series = _cubic(u, square, c[0], c[1], c[2], c[3]) + fourth * middle
     return where(x < 1e307, exponent * 0.6931471805599453 + series * ratio, x * np.inf)
 
 

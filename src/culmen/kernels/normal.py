@@ -4,9 +4,11 @@ Scores are laid out as (classes, rows padded to whole lanes). Kernels that retur
 whether every score is finite; if not, the caller looks for gaps, infinities and overflow.
 """
 
+from typing import Any
+
 import numpy as np
 
-from culmen.kernels.jit import kernel
+from culmen.kernels.jit import inlined, kernel
 from culmen.kernels.lanes import WIDTH, load, log1p, scratch, some, splat, store, where
 from culmen.kernels.strips import address, plain, read_strip
 
@@ -32,6 +34,13 @@ def independent(
     return not some(check != check)
 
 
+@inlined
+def _grown(excess: Any, z: Any) -> Any:
+    """(1 + excess)(1 + z²) - 1, with all the digits of a small result."""
+    square = z * z
+    return excess * (square + 1.0) + square
+
+
 @kernel
 def independent_student(
     layout: np.ndarray, start: int, count: int, terms: np.ndarray, out: np.ndarray
@@ -39,29 +48,38 @@ def independent_student(
     """As `independent`, for `constant - power * log(1 + z²)`, with the power fourth in `terms`.
 
     Neighbours of equal power share one logarithm: `excess` is their product of (1 + z²), less 1.
-    A fifth entry says whether the column ends such a run.
+    The first column of such a run has its length as a fifth entry, and its summed constants next.
     """
-    classes, width = terms.shape[0], terms.shape[1]
-    strip, check = scratch(width * WIDTH, 0.0), splat(0.0)
+    classes, width = terms.shape[0], np.uint64(terms.shape[1])
+    strip, check = scratch(terms.shape[1] * WIDTH, 0.0), splat(0.0)
     for row in range(0, count, WIDTH):
         rows = min(WIDTH, count - row)
         read_strip(layout, start + row, rows, address(strip), plain(1), plain(WIDTH))
+        sum_ = splat(0.0)
+        for at in range(0, len(strip), WIDTH):
+            sum_ += load(strip, at)
+        whole = not some(sum_ != sum_)
         for c in range(classes):
-            score = splat(0.0)
-            # If a product overflows, go again with a logarithm for each column.
-            for threshold in (0.5, -0.5):
-                score = excess = splat(0.0)
-                for j in range(width):
-                    x = load(strip, j * WIDTH)
-                    z = where(x == x, (x - terms[c, j, 0]) * terms[c, j, 1], 0.0)
-                    square = z * z
-                    excess = excess * (square + 1.0) + square
-                    score += where(x == x, terms[c, j, 2], 0.0)
-                    if terms[c, j, 4] > threshold:
-                        score -= log1p(excess) * terms[c, j, 3]
-                        excess = splat(0.0)
-                if not some(score * 0.0 != 0.0):
-                    break
+            score, first, alone = splat(0.0), np.uint64(0), False
+            while first < width:
+                last = first + np.uint64(1 if alone else terms[c, first, 4])
+                excess = constant = splat(0.0)
+                if whole and not alone:
+                    constant = splat(terms[c, first, 5])
+                    for j in range(first, last):
+                        z = (load(strip, np.int64(j) * WIDTH) - terms[c, j, 0]) * terms[c, j, 1]
+                        excess = _grown(excess, z)
+                else:
+                    for j in range(first, last):
+                        x = load(strip, np.int64(j) * WIDTH)
+                        z = where(x == x, (x - terms[c, j, 0]) * terms[c, j, 1], 0.0)
+                        excess = _grown(excess, z)
+                        constant += where(x == x, terms[c, j, 2], 0.0)
+                if not alone and some(excess * 0.0 != 0.0):
+                    alone = True  # The product overflowed: take a logarithm for each column.
+                    continue
+                score += constant - log1p(excess) * terms[c, first, 3]
+                first = last
             store(out, c * out.shape[1] + row, score)
             check += score * 0.0
     return not some(check != check)

@@ -101,7 +101,7 @@ def _prefetch(typing: Any, address: Any) -> Any:
         word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(call, [builder.inttoptr(args[0], pointer), word(0), word(2), word(1)])
+        builder.call(call, [builder.inttoptr(args[0], pointer), word(0), word(3), word(1)])
 
     return types.none(types.int64), emit
 
@@ -134,7 +134,7 @@ def read_strip(
                     _move_square(runs, codes, out + 32 * r * row_step, out_step, row_step != 1)
                     if r % 2 == 0:
                         for run in runs:
-                            _prefetch(run + 512)
+                            _prefetch(run + 256)
                 j = g + 4
                 continue
             apart = (b - a - size) | (c - b - size) | (d - c - size)

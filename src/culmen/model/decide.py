@@ -64,10 +64,7 @@ def fit_and_presence(
 
     def fill(part: Values, rows: slice) -> None:
         best[rows] = model.typicality(part, 1).T[possible].max(axis=0)
-        if len(model.used):
-            measured[rows] = (
-                part if len(model.used) == part.width else part.select(model.used)
-            ).observed()
+        measured[rows] = model.has_data(part)
 
     model.by_chunk(values, fill, n_jobs)
     return best, measured

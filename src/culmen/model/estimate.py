@@ -74,7 +74,7 @@ def estimate(
         tuple(terms),
         unmeasured,
         ranges,
-        ACCOUNTS[recipe.kind],
+        ACCOUNTS.get(recipe.kind, ""),
         (*notes, *gap_notes),
         summary.blocks,
     )
@@ -110,6 +110,13 @@ def review_gaps(
         for blind in order
         if len(arrived := np.array([c for c in blind if counts[c]]))
     ]
+    if len(notes) > 2:
+        blind_classes = np.unique([c for blind in order for c in blind if counts[c]])
+        columns = np.sort(np.concatenate(list(groups.values())))
+        notes = [
+            f"Never measured in one or more of the classes {named(classes, blind_classes)}, and so "
+            f"no evidence for or against those: {named(names, columns)}."
+        ]
     if telling:
         notes.append(
             f"Whether it is missing depends on the class: {named(names, np.array(telling))}. "

@@ -204,6 +204,24 @@ class Model(Record, frozen=True):
             np.zeros_like(new_scores(len(self.classes), values.count)) if total is None else total
         )
 
+    def has_data(self, values: Values) -> np.ndarray:
+        """Which rows hold a value that the model uses. Multinomial zeros are no draws at all."""
+        found = np.zeros(values.count, bool)
+        for draws, columns in self._used_by_kind:
+            own = values if len(columns) == values.width else values.select(columns)
+            if draws:
+                starts, _, numbers = own.csr()
+                drawn = np.append(0, np.cumsum(numbers[starts[0] : starts[-1]] > 0))
+                found |= np.diff(drawn[starts - starts[0]]) > 0
+            else:
+                found |= ~np.isnan(own.dense()).all(axis=1)
+        return found
+
+    @cached_property
+    def _used_by_kind(self) -> list[tuple[bool, np.ndarray]]:
+        draws = np.isin(self.used, self.schema.groups.get("multinomial", ()))
+        return [(kind, self.used[draws == kind]) for kind in (False, True) if (draws == kind).any()]
+
     def blind_columns(self, c: int) -> tuple[int, ...]:
         """The columns that class `c` never had measured."""
         return tuple(j for group in self.unmeasured if c in group.classes for j in group.columns)

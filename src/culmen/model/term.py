@@ -88,7 +88,7 @@ class Transformer:
         for j, scores in self.lookups:
             reshape.look_up(out[j], scores)
         result = Columns.of_matrix(out[:, :count].T)
-        return result.without(absent) if (absent := columns.absent).any() else result
+        return result.without(columns.absent) if columns.partial else result
 
 
 class Term(Record, frozen=True):

@@ -54,7 +54,7 @@ def kind_of(column: Any) -> Literal["number", "category", "text", "other"]:
 
         if dtype.is_numeric() or dtype == pl.Null:
             return "number"
-        if dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+        if isinstance(dtype, pl.Boolean | pl.Categorical | pl.Enum):
             return "category"
         return "text" if dtype == pl.String else "other"
     if dtype.kind in "iuf" or dtype.name.startswith("decimal"):
@@ -97,11 +97,15 @@ def distinct(column: Any, n_jobs: int | None = None) -> Distinct:
     if is_a(column, "polars", "Series"):
         import polars as pl
 
-        if column.dtype in (pl.Categorical, pl.Enum):
+        if isinstance(column.dtype, pl.Categorical | pl.Enum):
             numbering = Numbering(
                 column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), n_jobs
             )
             return Distinct(column.gather(numbering.firsts).to_list(), numbering.codes)
+        if column.dtype == pl.Boolean:
+            return _indexed(
+                [False, True, None], column.cast(pl.Int32).fill_null(2).to_numpy().copy()
+            )
         if column.dtype.is_numeric() and not column.has_nulls():
             return distinct(column.to_numpy(), n_jobs)
         if len(column) > 64 and column.dtype == pl.String:

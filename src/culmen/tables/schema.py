@@ -49,14 +49,14 @@ class Schema(Record, frozen=True):
         for name, levels in self.levels.items():
             loose: dict[str, int] = {}
             for code, level in enumerate(levels):
-                loose[_loose_level(level)] = -1 if _loose_level(level) in loose else code
+                loose[loose_level(level)] = -1 if loose_level(level) in loose else code
             tables[name] = {level: code for code, level in enumerate(levels)}, loose
         return tables
 
     def level_code(self, name: str, text: str) -> int:
         """A category's index, or -1. Case and spacing matter only where two levels differ so."""
         exact, loose = self._level_codes[name]
-        return exact[text] if text in exact else loose.get(_loose_level(text), -1)
+        return exact[text] if text in exact else loose.get(loose_level(text), -1)
 
     def select(self, columns: Sequence[int]) -> Schema:
         names = tuple(self.names[j] for j in columns)
@@ -100,7 +100,7 @@ def fold(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
 
 
-def _loose_level(text: str) -> str:
+def loose_level(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", text).split())
     whole, point, decimals = text.partition(".")
     if point and whole.lstrip("-").isdigit() and not decimals.strip("0"):

@@ -29,10 +29,14 @@ def _offsets(width: int, strides: tuple[int, ...], code: int) -> np.ndarray:
 class Columns:
     """A view of rows `start` to `start + count` of some columns, wherever they lie in memory."""
 
-    __slots__ = ("_owner", "count", "layout", "start")
+    __slots__ = ("_owner", "count", "layout", "partial", "start")
 
-    def __init__(self, layout: np.ndarray, start: int, count: int, owner: object) -> None:
+    def __init__(
+        self, layout: np.ndarray, start: int, count: int, owner: object, partial: bool = False
+    ) -> None:
         self.layout, self.start, self.count, self._owner = layout, start, count, owner
+        self.partial = partial
+        """False if no column is `absent`."""
 
     @staticmethod
     def of_matrix(matrix: np.ndarray) -> Columns:
@@ -52,7 +56,7 @@ class Columns:
             _ABSENT if array is None else (array.ctypes.data, array.strides[0], TYPES[array.dtype])
             for array in kept
         ]
-        return Columns(np.array(cells, np.int64).reshape(-1, 3), 0, count, kept)
+        return Columns(np.array(cells, np.int64).reshape(-1, 3), 0, count, kept, _ABSENT in cells)
 
     @property
     def width(self) -> int:
@@ -65,16 +69,16 @@ class Columns:
 
     def slice(self, start: int, stop: int) -> Columns:
         stop = max(start, min(stop, self.count))
-        return Columns(self.layout, self.start + start, stop - start, self._owner)
+        return Columns(self.layout, self.start + start, stop - start, self._owner, self.partial)
 
     def select(self, columns: np.ndarray) -> Columns:
-        return Columns(self.layout[columns], self.start, self.count, self._owner)
+        return Columns(self.layout[columns], self.start, self.count, self._owner, self.partial)
 
     def without(self, columns: np.ndarray) -> Columns:
         """The same columns, with the given ones turned to gaps."""
         layout = self.layout.copy()
         layout[columns] = _ABSENT
-        return Columns(layout, self.start, self.count, self._owner)
+        return Columns(layout, self.start, self.count, self._owner, True)
 
     def take(self, rows: np.ndarray) -> Columns:
         return Columns.of_matrix(self.dense(rows))
@@ -87,10 +91,6 @@ class Columns:
         out = np.empty((len(rows), self.width))
         gather(self.layout, self.start, rows, out)
         return out
-
-    def observed(self) -> np.ndarray:
-        """Which rows hold any value."""
-        return np.asarray(~np.isnan(self.dense()).all(axis=1))
 
     def csr(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Row starts, columns and values of the cells that are not 0."""
@@ -132,9 +132,6 @@ class SparseRows:
 
     def dense(self, rows: np.ndarray | None = None) -> np.ndarray:
         return np.asarray((self if rows is None else self.take(rows))._rows().toarray(), np.float64)
-
-    def observed(self) -> np.ndarray:
-        return np.asarray((self._rows() > 0).sum(axis=1)).ravel() > 0
 
     def csr(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         matrix = self._matrix

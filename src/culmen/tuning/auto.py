@@ -11,7 +11,6 @@ from msgspec.structs import replace as replace_fields
 
 from culmen.blocks.base import Recipe
 from culmen.blocks.categorical import LevelCounts
-from culmen.blocks.normal import named
 from culmen.blocks.offset import Offset
 from culmen.errors import DataError
 from culmen.fitting.chunks import merge_chunks, summarize
@@ -33,7 +32,6 @@ from culmen.tuning.shapes import Moments, Parts, Shape
 from culmen.tuning.sorter import Clusters, Filled, Filler, moments_of, scaled
 from culmen.tuning.trials import Bench, Trial
 from culmen.tuning.views import View
-
 
 _Wanted = tuple[Trial, Shape, float, Reach | None]
 
@@ -149,7 +147,7 @@ class TunedPlan:
         return _Seen(moments, filled.lost)
 
     def estimate(self, summary: TunedSummary, n_jobs: int | None = None) -> Model:
-        plain = estimate(summary.plain, replace_fields(self.recipe, kind="naive"))
+        plain = estimate(summary.plain, self.recipe)
         if plain.classes != self.classes:
             raise DataError("The rows changed between the two passes over them. Fit again.")
         schema, terms = plain.schema, []
@@ -173,18 +171,11 @@ class TunedPlan:
         if columns and self.offset.any():
             shares = np.outer(self.offset, np.full(len(columns), 1 / len(columns)))
             terms.append(Term(columns, Offset(shares), describes=False))
-        notes = [note for note in plain.notes if not note.startswith("Spread was borrowed")]
-        if (few := plain.counts <= 2).any():
-            notes.append(
-                f"Spread was borrowed for class {named(self.classes, few)}: only one or two rows."
-            )
         return replace_fields(
             plain,
-            recipe=self.recipe,
             counts=plain.counts / self.scale,
             terms=tuple(terms),
             account=self.account,
-            notes=tuple(notes),
             learned=None,
         )
 

@@ -22,7 +22,8 @@ def smoothed(counts: LevelCounts, evidence: np.ndarray | None = None) -> Categor
         overall, rows = tally.sum(axis=0) + 0.5, tally.sum(axis=1, keepdims=True) + 1e-9
         # In proportion to the class, so that a level that nobody has favours nobody.
         pretend = rows * (len(overall) * len(rows) / rows.sum())
-        tables.append((tally + pretend * (overall / overall.sum())) / (rows + pretend))
+        table = tally + pretend * (overall / overall.sum())
+        tables.append(table / table.sum(axis=1, keepdims=True))
     return Categorical(tuple(tables), evidence)
 
 

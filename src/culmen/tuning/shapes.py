@@ -90,7 +90,7 @@ class Parts:
         between = (self._seen * step * step).sum(axis=0) / max(len(step) - 1, 1)
         within = self._pooled.diagonal() if self.full else self._pooled
         return np.asarray(
-            centre + step * np.maximum(1 - sceptic * within / (between + 1e-300), 0.0)
+            centre + step * ratio(np.maximum(between - sceptic * within, 0.0), between)
         )
 
     def components(self, shape: Shape) -> Normal:

@@ -13,7 +13,7 @@ import polars as pl
 from culmen import limits
 from culmen.errors import DataError, listing
 from culmen.tables import cells
-from culmen.tables.schema import _loose_level, check_levels, find, fold
+from culmen.tables.schema import check_levels, find, fold, loose_level
 
 _VOTERS = 10_000
 """The first rows, whose commonest spelling wins. Later categories keep the first one met."""
@@ -22,7 +22,7 @@ _VOTERS = 10_000
 def spelling_key(text: str) -> str:
     """The same for all spellings of one category."""
     bare = re.sub(r"^(-?\d+),0$|^([^\W\d]{3,})\.$", r"\1\2", text)
-    return _loose_level(unicodedata.normalize("NFKC", bare))
+    return loose_level(unicodedata.normalize("NFKC", bare))
 
 
 class Spelling:

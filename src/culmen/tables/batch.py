@@ -26,7 +26,7 @@ from culmen.tables.schema import (
     match,
     nearest,
 )
-from culmen.tables.values import Columns, SparseRows, Values
+from culmen.tables.values import Reader, SparseRows, Values, of_sources
 
 Families: TypeAlias = str | Mapping[Any, str] | None
 
@@ -80,6 +80,18 @@ class Mismatches:
     absent: set[str] = field(default_factory=set)
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
 
+    def note_unseen(self, name: str, text: str, count: int) -> None:
+        """Past a few examples only the number matters, and memory must stay bounded."""
+        tally = self.unseen.setdefault(name, Counter())
+        tally[text if len(tally) < 1000 or text in tally else "..."] += count
+
+    def merge(self, other: Mismatches) -> None:
+        """Add what another chunk lacked."""
+        self.absent |= other.absent
+        for name, counts in other.unseen.items():
+            for text, count in counts.items():
+                self.note_unseen(name, text, count)
+
     def messages(self) -> list[str]:
         found = [
             f"Column {name!r}: {counts.total():,} of its cells hold a category that the model has "
@@ -118,17 +130,17 @@ def training_batch(
     if "categorical" not in schema.groups and table.numbers is not None:
         values = _arrange(table.numbers, places)
     else:
-        arrays: list[np.ndarray | None] = []
+        arrays: list[np.ndarray | Reader | None] = []
         levels = {}
         for j, (name, family) in enumerate(zip(schema.names, schema.families, strict=True)):
             column = table.column(j if places is None else places[j] or 0)
             if family == "categorical":
                 levels[name], array = _learn_levels(column, name, j in guessed, n_jobs)
+                arrays.append(array)
             else:
-                array = cells.numbers(column, name)
-            arrays.append(array)
+                arrays.append(cells.number_source(column, name))
         schema = Schema(schema.names, schema.families, levels, schema.named)
-        values = Columns.of_arrays(arrays, table.count)
+        values = of_sources(arrays, table.count)
     return Batch(schema, values, classes, codes, check_weights(weights, table.count))
 
 
@@ -147,7 +159,7 @@ def scoring_values(
     if table.numbers is not None and not schema.levels:
         values = _arrange(table.numbers, places)
     else:
-        arrays: list[np.ndarray | None] = []
+        arrays: list[np.ndarray | Reader | None] = []
         for j, name in enumerate(schema.names):
             place = j if places is None else places[j]
             if place is None:
@@ -155,8 +167,8 @@ def scoring_values(
             elif name in schema.levels:
                 arrays.append(_code_levels(table.column(place), name, schema, noted, n_jobs))
             else:
-                arrays.append(cells.numbers(table.column(place), name))
-        values = Columns.of_arrays(arrays, table.count)
+                arrays.append(cells.number_source(table.column(place), name))
+        values = of_sources(arrays, table.count)
     if mismatches is None:
         for message in noted.messages():
             warn(message)
@@ -289,9 +301,6 @@ def _code_levels(
         return _level_codes(found, table)
     codes = found.codes(np.arange(len(table), dtype=np.int32))
     counts = np.bincount(codes, minlength=len(table))
-    tally = noted.unseen.setdefault(name, Counter())
     for i in unseen:
-        # Past a few examples only the number matters, and memory must stay bounded.
-        text = str(texts[i])
-        tally[text if len(tally) < 1000 or text in tally else "..."] += int(counts[i])
+        noted.note_unseen(name, str(texts[i]), int(counts[i]))
     return np.asarray(np.where(np.array(table) < 0, np.nan, table).astype(np.float32)[codes])

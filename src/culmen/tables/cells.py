@@ -10,6 +10,10 @@ import numpy as np
 
 from culmen.errors import CellError, DataError
 from culmen.kernels.numbering import Numbering, renumber
+from culmen.tables.values import Reader
+
+_WORTH_A_COPY = 1 << 17
+"""Rows up to which a column is simply converted whole."""
 
 
 def is_a(value: object, library: str, kind: str) -> bool:
@@ -158,6 +162,14 @@ def numbers(column: Any, name: str) -> np.ndarray:
     codes = found.codes(np.arange(len(parsed), dtype=np.int32))
     refuse_text(found.values, parsed, codes, name, "Correct it, or leave the cell empty.")
     return np.asarray(np.array(parsed, np.float64)[codes])
+
+
+def number_source(column: Any, name: str) -> np.ndarray | Reader:
+    """As `numbers`, but a long Polars column with nulls or in pieces is read on demand."""
+    long = len(column) > _WORTH_A_COPY and is_a(column, "polars", "Series")
+    if long and column.dtype.is_numeric() and (column.has_nulls() or column.n_chunks() > 1):
+        return lambda rows: numbers(column[rows], name)
+    return numbers(column, name)
 
 
 def refuse_text(

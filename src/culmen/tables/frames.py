@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -72,6 +72,8 @@ def _to_polars(data: Any) -> pl.DataFrame:
     if hasattr(data, "column_names"):
         _refuse_repeats(tuple(data.column_names))
     try:
+        if is_a(data, "pyarrow", "Table"):
+            return cast(pl.DataFrame, pl.from_arrow(data, rechunk=False))
         return pl.DataFrame(data, strict=False, infer_schema_length=None)
     except (pl.exceptions.PolarsError, TypeError) as error:
         raise DataError(f"This cannot be read as a table: {error}") from None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Columns:
     __slots__ = ("_owner", "count", "layout", "partial", "start")
 
     def __init__(
-        self, layout: np.ndarray, start: int, count: int, owner: object, partial: bool = False
+        self, layout: np.ndarray, start: int, count: int, owner: Any, partial: bool = False
     ) -> None:
         self.layout, self.start, self.count, self._owner = layout, start, count, owner
         self.partial = partial
@@ -101,6 +101,59 @@ class Columns:
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in another process.
         return Columns.of_matrix, (self.dense(),)
+
+
+Reader: TypeAlias = Callable[[slice | np.ndarray], np.ndarray]
+"""Gives the numbers of one column in some rows."""
+
+
+class _Piecemeal(Columns):
+    """Columns of which some must be copied to be read, and so are copied a slice at a time."""
+
+    __slots__ = ("_sources",)
+
+    def __init__(self, sources: Sequence[np.ndarray | Reader | None], count: int) -> None:
+        self._sources, self.start, self.count, self._owner = sources, 0, count, []
+
+    def __getattr__(self, name: str) -> Any:
+        # Only a kernel that is handed every row at once asks for these, and costs the whole copy.
+        if name not in ("layout", "partial"):
+            raise AttributeError(name)
+        whole = self.slice(0, self.count)
+        self._owner.append(whole)  # Threads may each make one.
+        self.partial, self.layout = whole.partial, whole.layout
+        return getattr(self, name)
+
+    def _part(self, rows: slice | np.ndarray, count: int) -> Columns:
+        arrays = [
+            own if own is None else own(rows) if callable(own) else own[rows]
+            for own in self._sources
+        ]
+        return Columns.of_arrays(arrays, count)
+
+    @property
+    def width(self) -> int:
+        return len(self._sources)
+
+    def slice(self, start: int, stop: int) -> Columns:
+        stop = max(start, min(stop, self.count))
+        return self._part(slice(start, stop), stop - start)
+
+    def select(self, columns: np.ndarray) -> Columns:
+        picked = np.arange(self.width)[columns]
+        return of_sources([self._sources[j] for j in picked], self.count)
+
+    def dense(self, rows: np.ndarray | None = None) -> np.ndarray:
+        if rows is None:
+            return self.slice(0, self.count).dense()
+        return self._part(np.array(rows, np.int64), len(rows)).dense()
+
+
+def of_sources(sources: Sequence[np.ndarray | Reader | None], count: int) -> Columns:
+    """As `Columns.of_arrays`, where a column may also be read on demand."""
+    if any(map(callable, sources)):
+        return _Piecemeal(sources, count)
+    return Columns.of_arrays(cast(Sequence[np.ndarray | None], sources), count)
 
 
 class SparseRows:

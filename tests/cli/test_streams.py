@@ -54,13 +54,13 @@ def test_streamed_output_equals_output_in_memory(cli, model, stream):
 def test_a_late_bad_cell_is_named_and_spares_the_old_output(cli, model, stream, cell, cause, large):
     text = Path("penguins.csv").read_text()
     Path("bad.csv").write_text(f"{text}\nGentoo,Biscoe,40,{cell},200,4000,male,2009\n")
-    Path("old.csv").write_text("old")
+    Path("old").write_text("old")
     if large:
         stream()
     for line in ["fit penguins.csv bad.csv --target sex --model naive", f"predict {model} bad.csv"]:
-        err = cli(f"{line} -o old.csv", 1).err
+        err = cli(f"{line} -o old", 1).err
         assert "bad.csv, line 347, column 'bill_depth_mm'" in err and cause in err
-    assert Path("old.csv").read_text() == "old" and not list(Path().glob(".*"))
+    assert Path("old").read_text() == "old" and not list(Path().glob(".*"))
 
 
 def test_on_a_cluster(cli, model, stream):

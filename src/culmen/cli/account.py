@@ -1,11 +1,15 @@
 """What `culmen fit` used and left out."""
 
 import hashlib
+import os
+import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from culmen.evaluation.result import Evaluation
 from culmen.evaluation.text import Block, Printable, capped, short_names
@@ -19,12 +23,31 @@ def _some(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most] if more else names) + more
 
 
+def _without_folders(command: Sequence[str], paths: Sequence[str | Path | None]) -> list[str]:
+    """A command's words, with only the last part of each path."""
+    known, words = set(map(Path, filter(None, paths))), []
+    for word in command:
+        option = found[0] if (found := re.match(r"--(output|report)=|-o", word)) else ""
+        path = Path(word.removeprefix(option))
+        words.append(option + (path.name or ".") if word != option and path in known else word)
+    return words
+
+
 class Account(Printable):
-    """`rows` were read, and `counts` of them were used in each class."""
+    """`rows` were read, and `counts` of them were used in each class.
+
+    `files` names the file of each row in `result`, if there are several.
+    """
 
     def __init__(
-        self, table: Training, result: Evaluation, rows: int, counts: Counter[Label]
+        self,
+        table: Training,
+        result: Evaluation,
+        rows: int,
+        counts: Counter[Label],
+        files: np.ndarray | None,
     ) -> None:
+        self.files = files
         self.table, self.result, self.rows, self.counts = table, result, rows, counts
         fitted = result.fitted
         self.models = fitted.models if isinstance(fitted, Grouped) else (fitted,)
@@ -86,7 +109,25 @@ class Account(Printable):
         shares = ", ".join(f"{priors[label]:.3g}" for label in labels) if priors else "by group"
         return [f"Classes: {counts}. Priors: {shares}."]
 
+    def suspect_files(self) -> str:
+        """A line to follow the first suspects, since a line number alone does not find them."""
+        rows, lines = [own.row for _, own in self.result.flagged[:5]], self.result.lines
+        if self.files is None or lines is None or not rows:
+            return ""
+        return f"\nThey are at {', '.join(f'{self.files[row]}:{lines[row]}' for row in rows)}."
+
     def hints(self) -> list[str]:
+        return [*self._zeros(), *self._codes()]
+
+    def _zeros(self) -> list[str]:
+        zeros = (own.column for _, own in self.result.flagged if own.value == 0)
+        columns = [name for name in zeros if name not in self.table.coded]
+        if len(columns) < 2:
+            return []
+        names = _some(list(dict.fromkeys(map(str, columns))), 3)
+        return [f"Zeros lie far out in {names}. If they were not measured, blank those cells."]
+
+    def _codes(self) -> list[str]:
         """Numbers that may be codes: worth a word only where they are most of the table."""
         coded, numbers = self.table.coded, self.table.numbers
         if len(coded) < 3 or 2 * len(coded) <= len(numbers):
@@ -98,7 +139,10 @@ class Account(Printable):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        table, priors = self.table, self.priors
+        table, priors, found = self.table, self.priors, self.result.to_dict()
+        if self.files is not None:
+            for suspect in found["suspects"]:
+                suspect["file"] = self.files[suspect["row"]]
         return {
             "target": table.target,
             "model": self.result.fitted.recipe.kind,
@@ -109,24 +153,38 @@ class Account(Printable):
             "left_out": table.left_out,
             "counts": {str(label): self.counts[label] for label in self.result.fitted.classes},
             "priors": priors and {str(label): share for label, share in priors.items()},
-        }
+        } | found
 
-    def write_report(self, path: Path, command: Sequence[str]) -> None:
+    def write_report(
+        self, path: Path, command: Sequence[str], paths: Sequence[str | Path | None]
+    ) -> None:
+        """A page is made to be shared, so it tells nothing of the folders in `paths`."""
         from culmen.report import write_report
 
-        source, digest = self.table.source, hashlib.sha256()
+        table, source, digest = self.table, self.table.source, hashlib.sha256()
         for file in source.paths:
             with file.open("rb") as stream:
                 hashlib.file_digest(stream, lambda: digest)
         every_row = self.result.batch.values.count == self.rows
+        names = [str(own) for own in (*source.paths, *paths) if own]
+        folders = {name.rstrip(os.sep).rpartition(os.sep)[0] for name in names} - {""}
+        pattern = "|".join(re.escape(own + os.sep) for own in sorted(folders, key=len)[::-1])
+
+        def private(text: str) -> str:
+            return re.sub(rf"(?:^|(?<=, ))(?:{pattern})", "", text)
+
+        identifiers = table.identifiers() if source.small else {}
+        if self.files is not None:
+            short = {name: private(name) for name in set(self.files)}
+            identifiers = {"File": [short[name] for name in self.files], **identifiers}
         write_report(
             self.result,
             path,
-            command=shlex.join(["culmen", *command]),
-            file_name=source.name,
+            command=shlex.join(["culmen", *_without_folders(command, paths)]),
+            file_name=private(source.name),
             data_hash=digest.hexdigest(),
             rows_left_out={} if every_row else self.rows_left_out,
             columns_left_out=self.table.left_out,
-            notes=list(source.notes),
-            identifiers=self.table.identifiers() if source.small else None,
+            notes=list(map(private, source.notes)),
+            identifiers=identifiers,
         )

@@ -7,7 +7,7 @@ from culmen.cli import console
 from culmen.export.equation import equation
 from culmen.export.sql import to_sql
 from culmen.model import file
-from culmen.tables.files.writers import check_outputs
+from culmen.tables.files.writers import check_outputs, refuse_table_names
 
 
 def run(
@@ -15,10 +15,12 @@ def run(
 ) -> None:
     model = file.load(path)
     check_outputs([output], [path])
+    refuse_table_names([output])
     text = to_sql(model, table, dialect) if form == "sql" else str(equation(model, certainty))
     data = (text.rstrip("\n") + "\n").encode()
     if output is not None:
         with replacing(output) as draft:
             draft.write_bytes(data)
+        console.tell(f"Wrote {output}.")
     else:
         console.emit(data)

@@ -24,7 +24,7 @@ from culmen.tables.batch import training_batch
 from culmen.tables.files.chunk import Options
 from culmen.tables.files.source import Source
 from culmen.tables.files.training import PLACE, Choices, Training
-from culmen.tables.files.writers import check_outputs
+from culmen.tables.files.writers import check_outputs, refuse_table_names
 from culmen.tables.schema import Label
 
 _NOTES = 12
@@ -51,6 +51,7 @@ def run(
 ) -> None:
     with Source(tables, options, choices.names) as source:
         check_outputs([out.model, out.report], source.paths)
+        refuse_table_names([out.model, out.report])
         with console.progress(not source.small) as source.progress:
             table = Training(source, choices)
             priors = arguments.priors(settings.priors, table.seen, source.small)
@@ -61,15 +62,16 @@ def run(
                 result, rows, counts = _in_memory(table, recipe, settings.select)
             else:
                 result, rows, counts = _in_parts(table, recipe, settings)
-        account = Account(table, result, rows, counts)
-        found = account.to_dict() | result.to_dict() if out.as_json else None
-        text = "" if found else f"{account.text()}\n\n{result.text()}"
+        result.lines, files = table.locate(np.asarray(result.lines))
+        account = Account(table, result, rows, counts, files)
+        found = account.to_dict() if out.as_json else None
+        text = "" if found else f"{account.text()}\n\n{result.text()}{account.suspect_files()}"
         console.note([*source.notes, *result.notes[:_NOTES], *account.hints()])
         if more := len(result.notes[_NOTES:]):
             console.note([f"--json and --report give {more:,} more."])
         # Files come first, since whoever reads the text may hang up.
         if out.report is not None:
-            account.write_report(out.report, out.command)
+            account.write_report(out.report, out.command, [*tables, out.model, out.report])
         if out.model is not None:
             file.save(result.fitted, out.model)
     if found:
@@ -108,7 +110,7 @@ def _study(
             by=table.by,
             groups=frame[table.groups] if table.groups else None,
             select=select,
-            lines=table.lines(frame[PLACE]),
+            lines=frame[PLACE].to_numpy(),
             target=table.target,
             model=model,
         )

@@ -90,9 +90,6 @@ class Part(Protocol):
         """At least one piece, each with the share of the file that has been read by its end."""
 
 
-_TOTALS = r"(?i)^\s*((grand )?totals?|sum)\s*:?\s*$"
-
-
 def blank_rows(frame: pl.DataFrame) -> np.ndarray:
     """Which rows hold nothing but spaces."""
     blank = np.ones(frame.height, bool)
@@ -105,17 +102,3 @@ def blank_rows(frame: pl.DataFrame) -> np.ndarray:
         else:
             blank &= column.is_null().to_numpy()
     return blank
-
-
-def data_rows(chunk: Chunk, last: bool) -> Chunk:
-    """Without empty rows, nor the row of totals that may close a file."""
-    frame, keep = chunk.frame, ~blank_rows(chunk.frame)
-    if last and keep.any() and (first := frame.to_series()).dtype == pl.String:
-        totals = np.flatnonzero(first.str.contains(_TOTALS).fill_null(False).to_numpy())
-        if totals.tolist() == [np.flatnonzero(keep)[-1]]:
-            keep[totals] = False
-            chunk.notes.append(f"{chunk.places.of(int(totals[0]))} holds totals; it is left out.")
-    if keep.all():
-        return chunk
-    places = chunk.places._replace(lines=chunk.places.lines[keep])
-    return chunk._replace(frame=frame.filter(keep), places=places)

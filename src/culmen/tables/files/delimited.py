@@ -14,7 +14,8 @@ import polars as pl
 from culmen import limits
 from culmen.errors import DataError
 from culmen.tables.files import records
-from culmen.tables.files.chunk import Chunk, Options, Piece, Places, blank_rows, data_rows
+from culmen.tables.files.chunk import Chunk, Options, Piece, Places, blank_rows
+from culmen.tables.files.footer import data_rows
 from culmen.tables.files.header import HEAD_ROWS, Header, find_header
 from culmen.tables.files.notation import Notation
 
@@ -49,15 +50,16 @@ class Block(NamedTuple):
         # Only as text does a row of NA differ from an empty one.
         if frame is None or blank_rows(frame).any():
             frame = self._text()
-        places, notes = Places(self._lines(frame.height), f"{self.file}, line"), []
-        if frame.to_series(-1).has_nulls():
-            short = (self._widths() < len(self.names)) & ~blank_rows(frame)
-            if short.any():
-                notes.append(
+        places = Places(self._lines(frame.height), f"{self.file}, line")
+        chunk = data_rows(Chunk(frame, places, self.notation, []), self.last)
+        if chunk.frame.to_series(-1).has_nulls():
+            short = places.lines[self._widths() < len(self.names)]
+            if len(short) and np.isin(short, chunk.places.lines).any():
+                chunk.notes.append(
                     f"{self.file}: some lines have fewer cells than there are columns; the last "
                     "cells count as empty."
                 )
-        return data_rows(Chunk(frame, places, self.notation, notes), self.last)
+        return chunk
 
     def _frame(self, numbers: Collection[str] = (), cut: bool = False) -> pl.DataFrame:
         # Polars takes the width from the first line, and unpacks bytes that begin like an archive.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate, pairwise, zip_longest
 from typing import NamedTuple
 
 from culmen import limits
@@ -59,7 +60,9 @@ def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> Header | No
         over = [cell for j, cell in enumerate(rows[i]) if j in numeric]
         if numeric and (any(map(is_number, over)) or not any(map(is_word, over))):
             return False
-        return all(seen[j, cell] == 1 for j, cell in enumerate(rows[i]) if is_word(cell))
+        # A cell that is merged down may hold its name in both rows.
+        twice = set(enumerate(rows[i - 1])) if numeric and i else set()
+        return all(seen[own] == 1 + (own in twice) for own in enumerate(rows[i]) if is_word(own[1]))
 
     def merit(i: int) -> tuple[int, int]:
         named = set(rows[i]) - {""}
@@ -69,9 +72,14 @@ def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> Header | No
     others = [i for i in filled[:50] if i != first and unlike_data(i)]
     # A title may hold a wanted name, but it does not span the table.
     at = max([first, *(i for i in others if i > first)], key=merit)
-    cells, body, notes = list(rows[at]), at + 1, []
-    below = [i for i in filled if i > at]
-    if at > filled[0]:
+    top, cells, notes = at, list(rows[at]), []
+    for upper in (at - 1, at):
+        two = upper in filled and upper + 1 in filled and numeric and unlike_data(upper + 1)
+        if two and (joined := _joined(rows[upper], rows[upper + 1])):
+            top, at, cells = upper, upper + 1, joined
+            break
+    body, below = at + 1, [i for i in filled if i > at]
+    if top > filled[0]:
         notes.append("the rows above the column names are left out")
     if numeric and len(below) > 1 and below[0] in others and _is_units(rows[below[0]], numeric):
         body = below.pop(0) + 1
@@ -81,7 +89,24 @@ def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> Header | No
         notes.append("the first row is taken as column names, though it holds numbers")
     if _has_row_names(cells, [rows[i] for i in below]):
         cells.insert(0, ROW_NAMES)
-    return Header(cells, at, body, merit(at)[0], notes)
+    return Header(cells, at, body, len(keys & {fold(cell) for cell in cells if cell}), notes)
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str] | None:
+    """The names in a header of two rows, where some cells are merged down and some across."""
+    pairs = list(zip_longest(upper, lower, fillvalue=""))
+    down = any(over and not under for over, under in pairs)
+    across = any(all(left) and right[1] and not right[0] for left, right in pairwise(pairs))
+    if not (down and across) or any(map(is_number, lower)):
+        return None
+    counts = Counter(under or over for over, under in pairs)
+    spans = list(accumulate((over for over, _ in pairs), lambda left, own: own or left))
+    # Bill over length and depth, beside Wing over length: the lower names alone will not do.
+    vague = {spans[j] for j, under in enumerate(lower) if under and counts[under] > 1}
+    return [
+        f"{span} {under}".strip() if under and span in vague else under or over
+        for span, (over, under) in zip(spans, pairs, strict=True)
+    ]
 
 
 def _numeric_columns(rows: Sequence[list[str]]) -> set[int]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
-from culmen.tables.files.notation import DRESSED, NO_NUMBER, NUMBER, common_unit
+from culmen.tables.files.notation import DRESSED, FAILED, NO_NUMBER, NUMBER, common_unit
 
 Kind: TypeAlias = Literal["number", "category", "identifier", "date", "free text", "empty"]
 
@@ -21,6 +21,18 @@ _DATE = rf"(?i)^(({_DAY})([ t]+{_CLOCK})?|{_CLOCK})$"
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid"}
 _MAYBE_ID = {"no", "nr", "num", "number", "ring", "band", "tag", "serial", "index", "row", "name"}
 _MAYBE_ID |= {"code", "key", "specimen", "sample", "subject", "individual", "case", "record"}
+_SUBJECTS = {
+    "ring",
+    "band",
+    "tag",
+    "individual",
+    "subject",
+    "specimen",
+    "bird",
+    "animal",
+    "patient",
+}
+_NUMBERED = {"id", "no", "nr", "num", "number", "code"}
 _SORTS = {"population", "site", "colony", "region", "island", "location", "locality", "group"}
 _SORTS |= {"species", "type", "category", "observer", "treatment", "habitat", "code"}
 _REMARKS = r"comment(s|aires?|arios?)?|notes?|remarks?|remarques?|opmerking(en)?|bemerkung(en)?"
@@ -49,8 +61,8 @@ def profile(column: pl.Series) -> Profile:
         return Profile(_number_kind(values) if len(values) else "empty", True)
     values = cells.cast(pl.Float64, strict=False)
     if values.has_nulls():
-        values = values.filter(~cells.is_in(NO_NUMBER))
-        filled = cells.filter(~cells.is_in(NO_NUMBER))
+        telling = ~cells.is_in(NO_NUMBER + FAILED)
+        values, filled = values.filter(telling), cells.filter(telling)
     else:
         filled = cells
     if not len(filled):
@@ -79,8 +91,17 @@ def profile(column: pl.Series) -> Profile:
     return Profile("number" if len(odd) else kind, True)
 
 
+def names_subjects(name: str) -> bool:
+    """Whether a column's name is like Ring, BandNumber, bird_id or ID."""
+    parts = set(words(name))
+    return parts <= _SUBJECTS | _NUMBERED and bool(parts & {"id", *_SUBJECTS})
+
+
 def _is_named_id(name: str, cells: pl.Series) -> bool:
     parts = words(name)
+    # Recaptures repeat a ring, which would then give its bird's class away.
+    if names_subjects(name) and cells.n_unique() > max(12, len(cells) / 20):
+        return True
     if _ID_WORDS & {parts[0], parts[-1]}:
         return True
     hinted = parts[-1] in _MAYBE_ID or parts[-1].endswith("nummer") or parts[0] == "unnamed"

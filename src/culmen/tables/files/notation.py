@@ -14,6 +14,8 @@ from culmen.errors import CellError
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", ".", "?", "#N/A", "<NA>")
 NO_NUMBER = ("-", "--", "\u2013", "\u2014", "na", "N/a", "None", "\\N")
 """Gaps among numbers; elsewhere these may be categories."""
+FAILED = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+"""What a spreadsheet shows for a formula that failed: no number, no category and no gap."""
 
 _SPACE = " \u00a0\u202f\u2009'\u2019"
 
@@ -41,8 +43,8 @@ def is_number(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    """Whether a trimmed cell is neither a number nor a gap."""
-    return cell not in MISSING and cell not in NO_NUMBER and not is_number(cell)
+    """Whether a trimmed cell is text, and no number, gap or failed formula."""
+    return not (cell in MISSING or cell in NO_NUMBER or cell in FAILED or is_number(cell))
 
 
 def common_unit(cells: Sequence[str]) -> str | None:
@@ -140,10 +142,12 @@ class Notation(NamedTuple):
         odd = cells.gather(rows).str.normalize("NFKC")
         if len(bad := (~odd.str.contains(_WRITTEN[mark])).arg_true()):
             row = int(rows[bad[0]])
-            problem = "is not a number"
+            problem = "is a formula that failed" if cells[row] in FAILED else "is not a number"
             if is_number(cells[row]):
                 problem = f"does not use the column's decimal mark, {mark!r}"
             advice = f"Correct it, or give --missing if it stands for a gap{remedy}."
+            if cells[row] in FAILED:
+                advice = f"Correct it, or add --missing {cells[row]!r} to take it as a gap."
             raise CellError(row, name, f"{text[row][:60]!r} {problem}. {advice}")
         odd = odd.str.replace_all(f"[{_OTHER[mark]}{_SPACE}]", "")
         odd = odd.str.replace_many([",", "\u2212"], [".", "-"])

@@ -13,10 +13,15 @@ import polars as pl
 from culmen import limits
 from culmen.errors import DataError, listing
 from culmen.tables import cells
+from culmen.tables.files.notation import FAILED
 from culmen.tables.schema import check_levels, find, fold, loose_level
 
 _VOTERS = 10_000
 """The first rows, whose commonest spelling wins. Later categories keep the first one met."""
+_UNKNOWN = {"unknown", "undetermined", "unidentified", "unsexed", "unlabelled", "unlabeled"}
+_UNKNOWN |= {"not known", "not determined", "not sexed", "not recorded"}
+_UNKNOWN_SEX = {"u", "unk", "und", "undet", "indet", "nd", "n.d.", "uncertain", "unsure"}
+_SEXES = ({"m", "male", "\u2642"}, {"f", "female", "\u2640"})
 
 
 def spelling_key(text: str) -> str:
@@ -45,6 +50,11 @@ class Spelling:
         for raw in typed:
             if raw is not None and raw not in self.known:
                 text = " ".join(unicodedata.normalize("NFC", raw).split())
+                if text in FAILED and text not in self.missing:
+                    raise DataError(
+                        f"Column {self.name!r} holds {text!r}, a formula that failed. Correct it, "
+                        f"or add --missing {text!r} to take it as a gap."
+                    )
                 self.known[raw] = None if text in self.missing else self._choose(text)
         self._check()
 
@@ -94,12 +104,16 @@ class Labels(Spelling):
         self.classes = list(classes)
         self.others: set[str] = set()
         self._short: dict[str, str] = {}
+        self._unknown: set[str] = set()
+        self._spelt_out: dict[str, str] = {}
         super().__init__(head, missing)
 
     def _prepare(self, texts: list[str]) -> None:
         if len(set(texts) - {"-"}) > 1 and not any(text.startswith("+") for text in texts):
             self.missing.add("-")
         keys = {spelling_key(text).casefold() for text in texts}
+        if not self.classes:
+            self._prepare_words(texts)
         offered = list(
             {spelling_key(t): t for t in reversed(texts) if not self._is_doubtful(t)}.values()
         )
@@ -107,6 +121,21 @@ class Labels(Spelling):
             begun = any(fold(text).startswith(fold(name)) for text in offered)
             if begun and spelling_key(name).casefold() not in keys and not name.isdigit():
                 self.classes[i] = offered[find(name, offered, "class", prefix=True)]
+
+    def _prepare_words(self, texts: list[str]) -> None:
+        """Find the labels that say "not known", and initials of sexes that are also spelt out."""
+        typed = {text.casefold(): text for text in texts if not self._is_doubtful(text)}
+        sexes = all(typed.keys() & sex for sex in _SEXES)
+        unknown = _UNKNOWN | _UNKNOWN_SEX if sexes else _UNKNOWN
+        rest = typed.keys() - unknown - self.missing
+        if sexes and rest - set().union(*_SEXES):
+            # Among other letters, M, F and U may be anything.
+            sexes = False
+            unknown = unknown if fold(self.name) in ("sex", "gender") else _UNKNOWN
+        if len(rest) > 1:
+            self._unknown = unknown
+        if sexes:
+            self._spelt_out = {word[0]: typed[word] for word in ("male", "female") if word in typed}
 
     def _check(self) -> None:
         remedy = f"Is {self.name!r} an identifier or a measurement?"
@@ -118,6 +147,10 @@ class Labels(Spelling):
     def _choose(self, text: str) -> str | None:
         if self._is_doubtful(text):
             return super()._choose(text)
+        if text.casefold() in self._unknown:
+            self.others.add(text)
+            return None
+        text = self._spelt_out.get(text.casefold(), text)
         key = spelling_key(text)
         if self.classes:
             same = [name for name in self.classes if name == text]
@@ -144,6 +177,12 @@ class Labels(Spelling):
 
     def notes(self) -> list[str]:
         notes = super().notes()
-        if self.others:
-            notes.append(f"Not among --classes, and so unlabelled: {listing(sorted(self.others))}.")
+        shown = listing(sorted(self.others))
+        if self.others and self.classes:
+            notes.append(f"Not among --classes, and so unlabelled: {shown}.")
+        elif self.others:
+            notes.append(
+                f"Column {self.name!r}: taken as unlabelled: {shown}. If that is a class, list "
+                "every class with --classes."
+            )
         return notes

@@ -14,6 +14,7 @@ from culmen.tables.files.chunk import Chunk, Places
 from culmen.tables.files.features import Verdict, confirm, judge, pick, split_list, survey
 from culmen.tables.files.kinds import profile
 from culmen.tables.files.notation import NUMBER
+from culmen.tables.files.slips import recaptured, refuse_gap_codes
 from culmen.tables.files.source import Source
 from culmen.tables.files.spelling import Labels, Spelling
 from culmen.tables.schema import find
@@ -78,6 +79,14 @@ class Training:
         }
         self._spellings[self.target] = self.labels
         self._files: dict[str, int] = {}
+        self._rings = self._find_rings(head) if source.small and not self.groups else None
+        self.groups = self.groups or self._rings
+
+    def _find_rings(self, head: list[Chunk]) -> str | None:
+        labels = self.labels.apply(pl.concat([chunk.text(self.target) for chunk in head]))
+        if name := recaptured(head, self.left_out, labels):
+            self.source.note([f"{name!r} repeats, so rows that share one are held out together."])
+        return name
 
     def _settle_labels(self, head: list[Chunk], classes: Sequence[str], as_text: bool) -> None:
         cells = pl.concat([chunk.text(self.target) for chunk in head])
@@ -130,6 +139,7 @@ class Training:
         padded = own.kind == "identifier" and head[0].text(name).str.contains(NUMBER).all()
         if (own.numeric and own.kind != "category") or padded:
             self.numbers.append(name)
+            refuse_gap_codes(head, name)
             cells = head[0].frame[name].head(2000).cast(pl.Float64, strict=False).drop_nulls()
             if len(cells) >= 50 and cells.is_in([float(code) for code in range(8)]).all():
                 self.coded.append(name)
@@ -157,6 +167,11 @@ class Training:
         columns[self.target] = self._typed_labels(columns[self.target], chunk.places)
         file = self._files.setdefault(chunk.places.file, len(self._files))
         columns[PLACE] = pl.Series(chunk.places.lines + file * _FILE_STEP)
+        if self._rings:
+            # A row with no ring is a subject of its own.
+            columns[self._rings] = columns[self._rings].fill_null(
+                PLACE + columns[PLACE].cast(pl.String)
+            )
         self.source.note(chunk.notes)
         return pl.DataFrame(columns)
 
@@ -176,9 +191,11 @@ class Training:
         """The file and line that a value of `PLACE` stands for."""
         return f"{list(self._files)[number // _FILE_STEP]} {number % _FILE_STEP}"
 
-    def lines(self, numbers: pl.Series) -> np.ndarray:
-        """The line of each value of `PLACE`, within its own file."""
-        return (numbers % _FILE_STEP).to_numpy()
+    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The line of each value of `PLACE`, and its file if there are several."""
+        files, lines = np.divmod(numbers, _FILE_STEP)
+        names = np.array([place.rpartition(",")[0] for place in self._files], object)
+        return lines, names[files] if len(names) > 1 else None
 
     def identifiers(self) -> dict[str, list[str | None]]:
         """The cells of the first two columns that name the rows of a small table."""

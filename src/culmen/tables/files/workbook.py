@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
@@ -13,12 +14,14 @@ import polars as pl
 
 from culmen import limits
 from culmen.errors import DataError, listing
-from culmen.tables.files.chunk import Chunk, Options, Piece, Places, data_rows
+from culmen.tables.files.chunk import Chunk, Options, Piece, Places
+from culmen.tables.files.footer import data_rows
 from culmen.tables.files.header import HEAD_ROWS, Header, find_header
 from culmen.tables.files.notation import Notation
 from culmen.tables.schema import find
 
 _REMEDY = "Save the table as CSV."
+_ERROR = b' t="e"'
 
 
 class _Rows(NamedTuple):
@@ -41,8 +44,8 @@ class Workbook:
         import fastexcel
 
         try:
-            _check_size(path, name)
-            book = fastexcel.read_excel(path.read_bytes())
+            failing = _inspect(path, name)
+            book = fastexcel.read_excel(_errors_as_text(path) if failing else path.read_bytes())
             titles = book.sheet_names
             if options.sheet is not None:
                 numbered = options.sheet not in titles and options.sheet.isdecimal()
@@ -77,8 +80,12 @@ class Workbook:
             yield _Rows(chunk), min(1.0, (start + step) / max(frame.height, 1))
 
 
-def _check_size(path: Path, name: str) -> None:
-    """A sheet is loaded as a full rectangle, so one far cell can ask for any amount of memory."""
+def _inspect(path: Path, name: str) -> bool:
+    """Refuse a workbook that is too large, and tell whether any formula in it failed.
+
+    A sheet is loaded as a full rectangle, so one far cell can ask for any amount of memory.
+    """
+    failing = False
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         unpacked = sum(member.file_size for member in members)
@@ -89,11 +96,33 @@ def _check_size(path: Path, name: str) -> None:
                 while member.filename.endswith(".xml") and (data := file.read(1 << 22)):
                     # Cells that only carry a style close at once, and are not loaded.
                     found = re.findall(rb'c r="([A-Z]+)(\d{1,9})"[^>/]{0,200}>', tail + data)
+                    failing = failing or _ERROR in tail + data
                     letters.update(column for column, _ in found)
                     rows, tail = max([rows, *(int(row) for _, row in found)]), data[-256:]
             last = max(letters, key=lambda column: (len(column), column))[:8]
             width = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(last)))
             limits.require(rows * width, limits.SHEET_CELLS, f"cells in a sheet of {name}", _REMEDY)
+    return failing
+
+
+def _errors_as_text(path: Path) -> bytes:
+    """The workbook with #DIV/0! and the like marked as text, since fastexcel makes them blanks."""
+    packed = io.BytesIO()
+    with (
+        zipfile.ZipFile(path) as old,
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new,
+    ):
+        for name in old.namelist():
+            with old.open(name) as source, new.open(name, "w") as copy:
+                rest = b""
+                while data := source.read(1 << 22):
+                    data = rest + data
+                    # The last tag may be cut short, so it waits for the next block.
+                    cut = data.rfind(b"<", -1024)
+                    data, rest = (data, b"") if cut < 0 else (data[:cut], data[cut:])
+                    copy.write(re.sub(rb"(<(?:\w+:)?c\b[^<>]*?)" + _ERROR, rb'\1 t="str"', data))
+                copy.write(rest)
+    return packed.getvalue()
 
 
 def _load(book: Any, title: str, kind: str, rows: int | None = None) -> pl.DataFrame:

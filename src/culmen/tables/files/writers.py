@@ -40,6 +40,16 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
         named.add(path.resolve())
 
 
+def refuse_table_names(outputs: Iterable[Path | None]) -> None:
+    """For outputs that are no tables: such a name is a slip, and may well be someone's data."""
+    for path in filter(None, outputs):
+        if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".pq"):
+            raise DataError(
+                f"{path} is named like a table, and only predict writes tables. End a model's name "
+                "with .json, a report's with .html, and an export's with .txt or .sql."
+            )
+
+
 def _inert(text: pl.Series) -> pl.Series:
     """With an apostrophe before whatever a spreadsheet would run as a formula."""
     rows = text.str.contains(_FORMULA).arg_true()

@@ -94,3 +94,11 @@ def test_a_model_or_report_never_replaces_a_table(cli, birds, option):
     before = Path("penguins.csv").read_bytes()
     assert "only predict writes tables" in cli(f"{FIT} {option} penguins.csv", 1).err
     assert Path("penguins.csv").read_bytes() == before
+
+
+def test_predict_reads_spellings_as_fit_does(cli):
+    cli("fit penguins.csv --target species --features island,body_mass_g --model naive -o m.json")
+    Path("new.csv").write_text("island,body_mass_g\nDream,4000\nDream.,4000\nMars,4000\n")
+    done = cli("predict m.json new.csv")
+    first, second, third = done.table["probability"]
+    assert first == second != third and "'Mars'" in done.err and "Dream." not in done.err

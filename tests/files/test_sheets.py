@@ -93,3 +93,8 @@ def test_a_failed_lookup(sheet):
     assert sheet([NAMES, *BIRDS, ["EX1", "#N/A", "#N/A", 3]]).row(-1) == ("EX1", None, None, 3)
     with pytest.raises(DataError, match="'Sex' holds '#REF!'"):
         sheet([NAMES, *BIRDS, ["EX1", "#REF!", 40, 3]])
+
+
+@pytest.mark.parametrize("sheet", ["xlsx"], indirect=True)
+def test_a_formula_filled_past_the_last_record(sheet):
+    assert sheet([NAMES, *BIRDS, *[["", "#N/A", "", "#DIV/0!"]] * 50]).rows() == RECORDS

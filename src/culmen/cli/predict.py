@@ -21,6 +21,7 @@ from culmen.tables.files import writers
 from culmen.tables.files.chunk import Chunk, Options, Places
 from culmen.tables.files.features import pick
 from culmen.tables.files.source import Source, ahead
+from culmen.tables.files.spelling import spelling_key
 from culmen.tables.schema import Schema, match
 
 
@@ -66,7 +67,21 @@ def _decide(
     frame, places = part
     noted = Mismatches()
     with places.naming():
-        return decide(model, scoring_values(frame, model.schema, noted), certainty, costs), noted
+        values = scoring_values(frame, model.schema, noted)
+        if respelt := _respelt(frame, model.schema, noted):
+            noted = Mismatches()
+            values = scoring_values(frame.with_columns(respelt), model.schema, noted)
+        return decide(model, values, certainty, costs), noted
+
+
+def _respelt(frame: pl.DataFrame, schema: Schema, noted: Mismatches) -> list[pl.Series]:
+    """The columns with unseen categories that `fit` would have read as known ones, corrected."""
+    columns = []
+    for name, unseen in noted.unseen.items():
+        levels = {spelling_key(level): level for level in schema.levels[name]}
+        if known := {text: levels[key] for text in unseen if (key := spelling_key(text)) in levels}:
+            columns.append(frame[name].replace(known))
+    return columns
 
 
 class _Scoring:
@@ -94,11 +109,7 @@ class _Scoring:
                 yield self._measurements(chunk), chunk.places
 
         for calls, noted in map_parts(self.work, parts(), self.scheduler):
-            self.mismatches.absent |= noted.absent
-            for name, counts in noted.unseen.items():
-                tally = self.mismatches.unseen.setdefault(name, Counter())
-                for text, count in counts.items():
-                    tally[text if len(tally) < 1000 or text in tally else "..."] += count
+            self.mismatches.merge(noted)
             self.statuses.update(dict(calls["status"].value_counts().iter_rows()))
             own = waiting.popleft()
             yield self._renamed(own, calls.columns).hstack(calls) if own.width else calls

@@ -77,7 +77,7 @@ def _label(frame: pl.DataFrame, row: int) -> tuple[int, str] | None:
         plain = _TOTAL.fullmatch(text) or sum(is_word(own) for _, own in cells[1:]) < 2
         return (column, text) if plain else None
     alone = len(cells) == 1 and frame.width > 2
-    return (column, text) if alone and (_NOTE.match(text) or _PROSE.search(text)) else None
+    return (column, text) if alone and (_NOTE.match(text) or _PROSE.search(text[:200])) else None
 
 
 def _stands_out(above: pl.DataFrame, cells: tuple[object, ...], column: int) -> bool:

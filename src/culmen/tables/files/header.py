@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from culmen import limits
@@ -100,7 +100,9 @@ def _joined(upper: list[str], lower: list[str]) -> list[str] | None:
     if not (down and across) or any(map(is_number, lower)):
         return None
     counts = Counter(under or over for over, under in pairs)
-    spans = list(accumulate((over for over, _ in pairs), lambda left, own: own or left))
+    spans = [pairs[0][0]]
+    for over, _ in pairs[1:]:
+        spans.append(over or spans[-1])
     # Bill over length and depth, beside Wing over length: the lower names alone will not do.
     vague = {spans[j] for j, under in enumerate(lower) if under and counts[under] > 1}
     return [

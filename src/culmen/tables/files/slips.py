@@ -26,7 +26,7 @@ def refuse_gap_codes(head: Sequence[Chunk], name: str) -> None:
         for row in part.is_in(_GAP_CODES).arg_true().head(1):
             raise DataError(
                 f"{chunk.places.of(row)}, column {name!r}: {part[row]:g} looks like a code for a "
-                f"gap, as no measurement there is negative. Add --missing={part[row]:g}, or "
+                f"gap, as nothing else there is negative. Add --missing={part[row]:g}, or "
                 "correct it."
             )
 

@@ -17,7 +17,7 @@ from culmen.errors import DataError, listing
 from culmen.tables.files.chunk import Chunk, Options, Piece, Places
 from culmen.tables.files.footer import data_rows
 from culmen.tables.files.header import HEAD_ROWS, Header, find_header
-from culmen.tables.files.notation import Notation
+from culmen.tables.files.notation import FAILED, Notation
 from culmen.tables.schema import find
 
 _REMEDY = "Save the table as CSV."
@@ -64,7 +64,7 @@ class Workbook:
         self.notes = [f"{name}: {note}." for note in header.notes]
         if len(titles) > 1:
             self.notes.append(f"{name}: reading the sheet {title!r}.")
-        frame = cells[header.body :]
+        frame = _without_spare_formulas(cells[header.body :]) if failing else cells[header.body :]
         frame.columns = list(self.names)
         places = Places(np.arange(frame.height) + header.body + 1, f"{name}, row")
         columns = header.columns(rows, self.names)
@@ -123,6 +123,14 @@ def _errors_as_text(path: Path) -> bytes:
                     copy.write(re.sub(rb"(<(?:\w+:)?c\b[^<>]*?)" + _ERROR, rb'\1 t="str"', data))
                 copy.write(rest)
     return packed.getvalue()
+
+
+def _without_spare_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """People fill a formula down past their last record, where it fails for want of input."""
+    records = np.zeros(frame.height, bool)
+    for column in frame:
+        records |= ~column.is_in(["", "#N/A", *FAILED]).fill_null(True).to_numpy()
+    return frame.head(int(np.flatnonzero(records).max(initial=-1)) + 1)
 
 
 def _load(book: Any, title: str, kind: str, rows: int | None = None) -> pl.DataFrame:

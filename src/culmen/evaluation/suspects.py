@@ -2,7 +2,8 @@
 
 For a row that is itself in a normal sample, n/(n-1) d' W⁻¹ d follows Beta(q/2, (df-q)/2), where d
 is its q observed cells less the class mean and W is the scatter. The test is the same whatever
-model is being judged.
+model is being judged. Few real classes are normal that far out, so a row that fails it is then
+held against the tail that its class really has.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from culmen.blocks.correlated import Correlated
 from culmen.blocks.independent import Independent
 from culmen.evaluation.parts import compact
 from culmen.model.decide import ATYPICAL
+from culmen.model.grouped import members
 from culmen.model.model import Model
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
@@ -29,6 +31,10 @@ ALPHA = 0.05
 _MOST = 1000
 """Rows that one round names."""
 _WIDEST = 200
+_ANCHORS = (0.8, 0.95)
+"""The percentiles that fix a tail. Typos in a few rows in a hundred hardly move them."""
+_NORMAL = 0.425
+"""The log of their ratio for a normal column's deviations; no column's tail counts as shorter."""
 
 
 class Suspect(NamedTuple):
@@ -57,6 +63,10 @@ def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | Non
     batch = batch.select(batch.schema.groups["normal"])
     if not frequencies:
         batch = replace(batch.hide(batch.row_weights == 0), weights=NO_WEIGHTS)
+    if not len(columns := _spread_out(batch)):
+        return []
+    if len(columns) < batch.values.width:
+        batch = batch.select(columns.tolist())
     counts, width = batch.class_weights(), batch.values.width
     recipes = [Recipe("naive")]
     if width <= _WIDEST and counts.sum() - len(counts) >= 2 * width + 3:
@@ -74,6 +84,27 @@ def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | Non
     return list(found.values())
 
 
+def _sample(batch: Batch, rows: np.ndarray) -> Batch:
+    """Enough of `rows` to tell the shape of a column, or of a class's tail."""
+    most = int(np.clip(2_000_000 // batch.values.width, 50, 5_000))
+    if len(rows) > most:
+        rows = np.random.default_rng(0).choice(rows, most, replace=False)
+    return batch.take(rows)
+
+
+def _quantile(cells: np.ndarray, share: float) -> np.ndarray:
+    """For each column, one of its own values, gaps aside; NaN if it has none."""
+    place = share * np.maximum(np.count_nonzero(cells == cells, axis=0, keepdims=True) - 1, 0)
+    return np.asarray(np.take_along_axis(np.sort(cells, axis=0), place.astype(np.intp), 0)[0])
+
+
+def _spread_out(batch: Batch) -> np.ndarray:
+    """The columns but those that mostly hold one value, beside which any other looks wild."""
+    cells = _sample(batch, np.flatnonzero(batch.row_weights)).values.dense()
+    same = np.count_nonzero(cells == _quantile(cells, 0.5), axis=0)
+    return np.flatnonzero(2 * same <= np.count_nonzero(cells == cells, axis=0))
+
+
 def _screen(
     batch: Batch, recipe: Recipe, tested: np.ndarray, tests: int, n_jobs: int | None
 ) -> list[Suspect]:
@@ -83,7 +114,7 @@ def _screen(
     for _ in range(5):
         if not model.terms:
             break
-        chance, leverage = _chances(model, rest, tested, ALPHA / tests)
+        chance, leverage, _ = _chances(model, rest, tested, ALPHA / tests)
         rows = np.flatnonzero(chance * tests < ALPHA)
         rows = rows[np.lexsort((-leverage[rows], chance[rows]))[:_MOST]]
         without = rest.hide(rows)
@@ -93,19 +124,65 @@ def _screen(
         refit = learn(without, recipe, n_jobs)
         # If nothing varies without those rows, the old fit is all there is to describe them by.
         rest, model = without, refit if refit.terms else model
-        if leverage[rows].max() < 0.5 or not refit.terms:
+        if leverage[rows].max() < 0.1 or not refit.terms:
             break
-    return [_blame(model, batch, row, found) for row, found in flagged.items()]
+    if not flagged:
+        return []
+    rows = np.array(list(flagged))
+    own_tail = tests * _tail_chances(model, batch, tested, rows)
+    return [
+        _blame(model, batch, row, (max(flagged[row][0], chance), flagged[row][1]))
+        for row, chance in zip(rows.tolist(), own_tail.tolist(), strict=True)
+        if chance < ALPHA
+    ]
+
+
+def _tail_chances(model: Model, batch: Batch, tested: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The chance of each of `rows` under its class's own tails; 0 where those pass for normal.
+
+    `model` was fitted without the far rows.
+    """
+    from scipy.special import bdtrc
+
+    codes = np.where(batch.row_weights > 0, batch.codes, np.nan)
+    classes, out = members(codes, len(batch.classes)), np.zeros(len(rows))
+    for c in np.unique(batch.codes[rows]):
+        own = batch.codes[rows] == c
+        usual, odd = _sample(batch, classes[c]), batch.take(rows[own])
+        chance, _, size = _chances(model, usual, tested, 0.01)
+        # Two far rows may both be typos, so it takes more to show that the class is not normal.
+        far = {level: np.count_nonzero(chance < level) for level in (0.01, 0.001)}
+        if all(k < 3 or bdtrc(k - 1, len(chance), level) > 0.005 for level, k in far.items()):
+            continue
+        whole = _log_normal_tail(size[size > 0], _chances(model, odd, tested, ALPHA)[2], 1e-9)
+        # One very skewed column sets the tail of the distances, and would hide typos in the rest.
+        cells = usual.values.dense()
+        middle = _quantile(cells, 0.5)
+        alone = _log_normal_tail(abs(cells - middle), abs(odd.values.dense() - middle), _NORMAL)
+        out[own] = 2 * np.minimum(whole, len(middle) * alone.min(axis=1))
+    return out
+
+
+def _log_normal_tail(usual: np.ndarray, odd: np.ndarray, least_span: float) -> np.ndarray:
+    """The chance of exceeding `odd`, by a log-normal curve through two percentiles of `usual`."""
+    from scipy.special import ndtr, ndtri
+
+    first, second = ndtri(_ANCHORS)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        low, high = (np.log(_quantile(usual, share)) for share in _ANCHORS)
+        steps = (np.log(odd) - low) / np.maximum(high - low, least_span)
+        return np.asarray(np.nan_to_num(ndtr(-first - steps * (second - first)), nan=1.0))
 
 
 def _chances(
     model: Model, batch: Batch, tested: np.ndarray, level: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's tail chance in its own class, where that may be under `level`; its leverage."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's chance in its own class, where that may be under `level`; its leverage; and its
+    squared distance for each cell."""
     from scipy.special import betaincc, chdtri
 
     term, count = model.terms[0], batch.values.count
-    density, chance, leverage = term.density, np.ones(count), np.zeros(count)
+    density, chance, (leverage, size) = term.density, np.ones(count), np.zeros((2, count))
     assert isinstance(density, Correlated | Independent) and density.doubt is not None
     doubt, active = density.doubt, (batch.row_weights > 0) & tested[batch.codes]
 
@@ -125,6 +202,7 @@ def _chances(
             df, inflation, cells = doubt.df[codes, worst], doubt.inflation[codes, worst], own.width
         # `inflation` is 1 + 1/n, and a row in the sample has 1 - 1/n in its place.
         square = square / np.maximum(2 - inflation, 1e-9)
+        size[rows] = square / np.maximum(width, 1)
         leverage[rows] = share = np.minimum(square / df, 1.0)
         # The beta tail is costly, and a row well inside the chi-squared limit cannot reach it.
         near = np.minimum(0.5 * chdtri(1, level), 0.5 * df)
@@ -132,7 +210,7 @@ def _chances(
         chance[rows][far] = cells * betaincc(width[far] / 2, (df - width)[far] / 2, share[far])
 
     model.by_chunk(batch.values, fill)
-    return chance, leverage
+    return chance, leverage, size
 
 
 def _blame(model: Model, batch: Batch, row: int, found: tuple[float, float]) -> Suspect:

@@ -157,7 +157,7 @@ def test_bad_requests_name_their_cause(measured):
     ]:
         with pytest.raises(DataError, match=words):
             evaluate(NaiveBayes(), X, y, **options)
-    with pytest.raises(DataError, match="one of culmen's estimators"):
+    with pytest.raises(DataError, match=r"not its class: \w+\(\), with brackets"):
         evaluate(NaiveBayes, X, y)
     with pytest.raises(DataError, match="one class"):
         evaluate(NaiveBayes(), X, np.zeros(342))

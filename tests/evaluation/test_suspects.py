@@ -58,3 +58,38 @@ def test_categories_alone_have_no_suspects(birds):
     result = evaluate(NaiveBayes(), birds.select("island"), birds["species"])
     assert result.suspects.is_empty() and result.suspects["row"].dtype == pl.Int64
     assert result.separation is None
+
+
+def skewed(rows=2000):
+    """Two bell-shaped columns, two long-tailed ones, and one that is mostly zero."""
+    rng, y = np.random.default_rng(2), np.arange(rows) % 2
+    rare = rng.lognormal(3, 1.5, rows) * (rng.random(rows) < 0.05)
+    bells = rng.normal(50 + 3 * y[:, None], 4, (rows, 2))
+    return np.column_stack([bells, rng.lognormal(0, 0.8, rows), rng.exponential(1, rows), rare]), y
+
+
+def test_sound_rows_of_skewed_classes_are_spared():
+    assert len(evaluate(NaiveBayes(), *skewed()).suspects) <= 2
+
+
+def test_slipped_decimal_points_are_caught_in_a_skewed_table():
+    X, y = skewed()
+    slips = np.arange(20) * 51
+    X[slips, 1] *= 10
+    found = evaluate(NaiveBayes(), X, y).suspects
+    assert found.filter(column="x1")["row"].sort().to_list() == slips.tolist()
+    assert len(found) <= len(slips) + 2
+
+
+def test_several_wrong_labels_do_not_pass_for_a_long_tail(measured):
+    y = measured[1].to_numpy().copy()
+    y[200:205] = "Adelie"
+    found = evaluate(LinearDiscriminant(), measured[0], y).suspects
+    assert sorted(found.filter(fits="Gentoo")["row"]) == [200, 201, 202, 203, 204]
+
+
+def test_pandas_suspects_keep_the_callers_index(birds):
+    table = birds.to_pandas().dropna()
+    found = evaluate(NaiveBayes(), table[["length", "flipper"]], table["species"]).suspects
+    assert table.loc[found.index, "length"].tolist() == [58.0]
+    assert table["length"].iloc[found["row"]].tolist() == [58.0]

@@ -113,7 +113,7 @@ def test_the_default_pair_is_the_one_that_works_together(ax):
     [
         (plot.cdfs, {"column": "fliper_length_mm"}, "Did you mean 'flipper_length_mm'"),
         (plot.cdfs, {"column": "island"}, "holds categories"),
-        (plot.cdfs, {"X": "island"}, "column='island'"),
+        (plot.cdfs, {"X": "island"}, "'island' holds categories"),
         (plot.densities, {"classes": ["Gento"]}, "Did you mean 'Gentoo'"),
         (plot.joint, {"columns": ["flipper"]}, "two numeric columns"),
         (plot.joint, {"point": [1]}, "point needs a value"),

@@ -12,6 +12,7 @@ from scipy import sparse
 
 import culmen
 from culmen.report import write_report
+from culmen.report.calculator import calculator
 from culmen.report.methods import batch_hash
 from culmen.tables.batch import training_batch
 
@@ -129,3 +130,10 @@ assert matplotlib.rcParams["svg.fonttype"] == "path"
 assert not {"sklearn", "pandas", "matplotlib.pyplot"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+
+
+def test_a_calculator_too_large_to_send_is_left_out():
+    rng, y = np.random.default_rng(0), np.arange(3000) % 20
+    model = culmen.QuadraticDiscriminant().fit(rng.normal(size=(3000, 70)), y)
+    (said,) = calculator(model.model_)
+    assert "more than 1 MB" in said.words

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
+from culmen.estimators.linear import LinearDiscriminant
 from culmen.estimators.loading import wrap
 from culmen.estimators.per_group import PerGroup, grouped_batch
 from culmen.evaluation.folds import are_frequencies
@@ -23,9 +24,13 @@ from culmen.tables.frames import like, open_table
 
 
 def _require(model: Any, *kinds: type) -> None:
+    if isinstance(model, type) and issubclass(model, Classifier):
+        raise DataError(f"Give an estimator and not its class: {model.__name__}(), with brackets.")
+    if isinstance(model, PerGroup) and PerGroup not in kinds:
+        raise DataError("Rank one group's rows at a time, or use evaluate(select=) for them all.")
     if not isinstance(model, kinds):
         raise DataError(
-            "The model must be one of culmen's estimators, such as LinearDiscriminant(), "
+            "The first argument must be one of culmen's estimators, such as LinearDiscriminant(), "
             f"not {model.__name__ if isinstance(model, type) else type(model).__name__}."
         )
 
@@ -75,6 +80,8 @@ def evaluate(
     for own in (result, *result.parts.values()):
         own.estimator, own.source = wrap(own.fitted), X
         getattr(own.estimator, "model", own.estimator).n_jobs = inner.n_jobs
+        if isinstance(own.estimator, LinearDiscriminant):
+            own.estimator._answer_like(X)
     if isinstance(model, PerGroup):
         result.estimator.set_params(model=clone(inner), by=model.by)
     return result
@@ -113,6 +120,7 @@ def separation(X: Any, y: Any, by: Any = None, *, sample_weight: Any = None) -> 
     With `by`, the name of a column of X or a value for each row, that is found for each group,
     and the groups are ranked.
     """
+    X = X.to_frame() if hasattr(X, "to_frame") and len(X.shape) == 1 else X
     table, y, sample_weight = in_memory(X, y, sample_weight)
     if by is None:
         batch = training_batch(table, y, sample_weight)
@@ -126,7 +134,7 @@ def separation(X: Any, y: Any, by: Any = None, *, sample_weight: Any = None) -> 
         table[by] = values
     batch, by = grouped_batch(table, y, sample_weight, by)
     cut = split(batch, make_recipe("linear"), by)
-    for note in cut.notes:
+    for note in cut.roster.notes:
         warn(note)
     batches: dict[Any, Any] = {part.name: part.batch for part in cut.parts}
     return replace(separate(batches, by, are_frequencies(batch)), source=X)

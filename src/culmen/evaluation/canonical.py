@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from culmen.kernels import linalg
 from culmen.model.faults import find_fault
 from culmen.model.model import Model
 from culmen.model.term import Term
+from culmen.tables.frames import like
 from culmen.tables.values import Values
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Canonical(text.Printable):
+class Canonical(text.Tabular):
     """Canonical functions, the strongest first. Arrays of coefficients are (features, functions).
 
     Classes count by their rows, as in SPSS and SAS, so priors change nothing here.
@@ -42,6 +43,8 @@ class Canonical(text.Printable):
     raw: np.ndarray
     """Scores have variance 1 within classes. Each function's largest standardised coefficient
     is positive."""
+    source: Any = None
+    """A table in the caller's frame library."""
 
     @property
     def features(self) -> list[str]:
@@ -89,9 +92,13 @@ class Canonical(text.Printable):
         """Of all the functions together."""
         return float(np.exp(-np.log1p(self.eigenvalues).sum()))
 
-    @cached_property
-    def table(self) -> pl.DataFrame:
+    @property
+    def table(self) -> Any:
         """A row for each function. Wilks' lambda and Bartlett's test are of it and all after it."""
+        return like(self._functions, self.source)
+
+    @cached_property
+    def _functions(self) -> pl.DataFrame:
         import polars as pl
         from scipy.special import chdtrc
 
@@ -144,10 +151,10 @@ class Canonical(text.Printable):
             rows = [[name, *map(text.number, row)] for name, row in zip(labels, array, strict=True)]
             return [text.capped([title, *self.names[:8]], [row[:9] for row in rows])]
 
-        functions = [[row[0], *map(text.number, row[1:])] for row in self.table.rows()]
+        functions = [[row[0], *map(text.number, row[1:])] for row in self._functions.rows()]
         raw = np.vstack([self.raw, self.constants])
         return [
-            [text.capped(self.table.columns, functions)],
+            [text.capped(self._functions.columns, functions)],
             grid("raw coefficients", [*self.features, "(constant)"], raw),
             grid("standardised", self.features, self.standardised),
             grid("structure", self.features, self.structure),

@@ -11,11 +11,11 @@ import numpy as np
 
 from culmen import limits
 from culmen.blocks.base import Recipe
-from culmen.errors import CellError, DataError, listing
+from culmen.errors import CellError, DataError
+from culmen.fitting.groups import Roster, roster
 from culmen.model.estimate import require_classes
-from culmen.model.grouped import Grouped, members, narrowed
+from culmen.model.grouped import Grouped, members
 from culmen.model.model import Model
-from culmen.model.recipe import resolve_priors, set_priors
 from culmen.tables.batch import Batch
 from culmen.tables.schema import find
 from culmen.tuning.plan import learn
@@ -60,24 +60,13 @@ class Part(NamedTuple):
 class Split(NamedTuple):
     """A batch cut by the levels of a column."""
 
-    by: str
+    roster: Roster
     columns: tuple[str, ...]
-    recipe: Recipe
     parts: list[Part]
-    notes: list[str]
 
     def grouped(self, models: Sequence[Model]) -> Grouped:
         """The record of a model for each part."""
-        names = tuple(part.name for part in self.parts)
-        notes = [
-            f"{self.by} {name!r}: {note}"
-            for name, model in zip(names, models, strict=True)
-            for note in model.notes
-        ]
-        recipe, kept = self.recipe, {label for model in models for label in model.classes}
-        if recipe.prior_classes is not None:
-            recipe = narrowed(recipe, recipe.prior_classes, sorted(kept))
-        return Grouped(self.by, names, tuple(models), recipe, self.columns, (*self.notes, *notes))
+        return self.roster.grouped(models, self.columns)
 
 
 def split(batch: Batch, recipe: Recipe, by: str) -> Split:
@@ -90,27 +79,17 @@ def split(batch: Batch, recipe: Recipe, by: str) -> Split:
     if not rest:
         raise DataError(f"There is no column to learn from besides {by!r}.")
     limits.require(len(schema.levels[by]), GROUPS, f"groups in {by!r}", "Is it an identifier?")
-    counts = batch.class_weights()
-    require_classes(batch.classes, counts)
-    if not isinstance(recipe.priors, str):
-        priors = resolve_priors(recipe, batch.classes, counts)
-        recipe = set_priors(recipe, dict(zip(batch.classes, priors, strict=True)))
-    codes, features = column_of(batch, place), batch.select(rest)
-    parts, lone = [], []
-    for name, rows in zip(schema.levels[by], members(codes, len(schema.levels[by])), strict=True):
-        own = compact(features.take(rows))[0]
-        if len(own.classes) > 1:
-            parts.append(Part(name, rows, own, narrowed(recipe, batch.classes, own.classes)))
-        elif len(rows):
-            lone.append(name)
-    if not parts:
-        raise DataError(f"No group of {by!r} holds two classes, so there is nothing to tell apart.")
-    notes = []
-    if lone:
-        notes.append(f"No model, and so no calls, for {by} {listing(lone)}: under two classes.")
-    if lost := int((np.isnan(codes) & (batch.row_weights > 0)).sum()):
-        notes.append(f"Left out, since {by!r} is missing: {lost:,} of the labelled rows.")
-    return Split(by, schema.names, recipe, parts, notes)
+    require_classes(batch.classes, batch.class_weights())
+    codes, features, levels = column_of(batch, place), batch.select(rest), schema.levels[by]
+    found = {
+        name: (rows, compact(features.take(rows))[0])
+        for name, rows in zip(levels, members(codes, len(levels)), strict=True)
+        if len(rows)
+    }
+    lost = int((np.isnan(codes) & (batch.row_weights > 0)).sum())
+    chosen = roster(by, recipe, {name: own.classes for name, (_, own) in found.items()}, lost)
+    parts = [Part(name, *found[name], own) for name, own in chosen.recipes.items()]
+    return Split(chosen, schema.names, parts)
 
 
 def learn_groups(batch: Batch, recipe: Recipe, by: str, n_jobs: int | None = None) -> Grouped:

@@ -189,7 +189,11 @@ class Evaluation(text.Printable):
         `column`, `value` and `expected` name the cell most out of line. `fits` is another class
         that the row would suit, in which case its label may be the mistake.
         """
-        return like(self.suspect_table, self.source)
+        found = like(self.suspect_table, self.source)
+        if hasattr(found, "iloc"):
+            # `row` is a position, and after `dropna` or a filter the caller's labels are not.
+            found.index = self.source.index[self.suspect_table["row"].to_numpy()]
+        return found
 
     @cached_property
     def separation(self) -> Separation | None:

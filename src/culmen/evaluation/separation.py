@@ -58,7 +58,7 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Separation(text.Printable):
+class Separation(text.Tabular):
     """How far apart each pair of classes is, in each group."""
 
     by: str | None
@@ -106,7 +106,7 @@ class Separation(text.Printable):
         for top, *_ in self.rankings:
             pair = " and ".join(short.get(own, str(own)) for own in (top.first, top.second))
             lead = f"{pair} differ most in {short.get(top.group, top.group)}"
-            share = f"{np.floor(100 * top.ranks_first):.0f}% of resamples"
+            share = f"{text.lead(top.ranks_first)} of resamples"
             if top.ranks_first >= ESTABLISHED:
                 found.append(f"{lead}, which leads in {share}.")
             else:

@@ -160,7 +160,7 @@ def _grouped(
         except CellError:
             raise
         except DataError as error:
-            raise DataError(f"{cut.by} {part.name!r}: {error}") from None
+            raise DataError(f"{cut.roster.by} {part.name!r}: {error}") from None
         result.rows, parts[part.name] = part.rows, result
         places = [batch.classes.index(label) for label in part.batch.classes]
         probabilities[part.rows] = 0.0

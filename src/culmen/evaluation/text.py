@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from culmen.evaluation.separation import Separation
 
 _WIDTH = 100
+_TABLE = "white-space: nowrap; overflow-x: auto; margin-bottom: 1em"
 _ROWS = 15
 """The most rows that a printed table shows."""
 
@@ -54,7 +55,7 @@ def _markup(item: str | Grid) -> str:
         "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
         for tag, row in zip(["th"] + ["td"] * len(item.rows), item.rows, strict=False)
     ]
-    return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
+    return f'<div style="{_TABLE}"><table><tr>{"</tr><tr>".join(rows)}</tr></table></div>'
 
 
 class Printable:
@@ -74,6 +75,30 @@ class Printable:
         body = "".join(_markup(item) for block in self.blocks() for item in block)
         # The classes keep a notebook from reading a name between dollar signs as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+class Tabular(Printable):
+    """A result that also answers as its main `table` does: `result["column"]`, `result.head()`."""
+
+    # Frame libraries disagree on what a loop over a table gives, so the caller must say `table`.
+    __iter__ = None
+
+    @property
+    def table(self) -> Any:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.table[key]
+
+    if not TYPE_CHECKING:  # Or no misspelt attribute would be caught.
+
+        def __getattr__(self, name: str) -> Any:
+            if name[0] != "_" and name != "table" and hasattr(table := self.table, name):
+                return getattr(table, name)
+            raise AttributeError(f"Neither {type(self).__name__} nor its table has {name!r}.")
 
 
 def capped(head: list[str], rows: Sequence[list[str]], labels: int = 1) -> Grid:
@@ -98,29 +123,35 @@ def number(value: float | None, form: str = ".4g") -> str:
     return f"{value:.0f}" if form[-1] == "g" and 1000 <= abs(value) < 1e9 else format(value, form)
 
 
-def _percent(value: float | None) -> str:
+def percent(value: float | None) -> str:
     # Rounding must not turn a few mistakes into none.
     return ">99.9%" if value is not None and 0.9995 <= value < 1 - 1e-12 else number(value, ".1%")
 
 
-def _count(value: float) -> str:
+def lead(share: float) -> str:
+    """How often a group ranks first, rounded down so that it never seems to pass a mark."""
+    return number(np.floor(100 * share + 1e-9) / 100, ".0%")
+
+
+def amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 or value == round(value) else f"{value:.3g}"
 
 
-def _interval(result: Evaluation) -> str:
-    return " to ".join(map(_percent, result.accuracy_interval))
+def interval(result: Evaluation) -> str:
+    return " to ".join(map(percent, result.accuracy_interval))
 
 
-def _right(result: Evaluation) -> str:
+def right(result: Evaluation) -> str:
     total = result.scores.total
-    return f"{_count(round(result.accuracy * total, 6))} of {_count(total)}"
+    weighted = " by weight" if len(result.batch.weights) else ""
+    return f"{amount(round(result.accuracy * total, 6))} of {amount(total)}{weighted}"
 
 
 def evaluation(result: Evaluation) -> list[Block]:
     opening = f"Held out by {result.method}."
     if result.sample_of is not None:
         opening += (
-            f" The model learnt from all {_count(result.sample_of)} rows; these results are from "
+            f" The model learnt from all {amount(result.sample_of)} rows; these results are from "
             f"a sample of {len(result.scores.codes):,}, weighted to stand for them."
         )
     body = _by_group(result, opening) if result.parts else _whole(result, opening)
@@ -131,8 +162,8 @@ def _whole(result: Evaluation, opening: str) -> list[Block]:
     scores, short = result.scores, short_names(result.classes)
     headline: Block = [
         opening,
-        f"Accuracy {_percent(result.accuracy)} ({_right(result)}; 95% interval "
-        f"{_interval(result)}). Always calling the commonest class: {_percent(result.baseline)}.",
+        f"Accuracy {percent(result.accuracy)} ({right(result)}; 95% interval "
+        f"{interval(result)}). Always calling the commonest class: {percent(result.baseline)}.",
         f"Log loss {result.log_loss:.3f}, Brier score {result.brier:.3f}, AUC {result.auc:.3f}.",
     ]
     if result.accuracy_interval[0] <= result.baseline:
@@ -145,17 +176,17 @@ def _whole(result: Evaluation, opening: str) -> list[Block]:
     rows = [
         [
             names[c],
-            *map(_count, scores.matrix[c] if calls else [row["rows"]]),
-            _percent(row["recall"]),
-            _percent(row["precision"]),
+            *map(amount, scores.matrix[c] if calls else [row["rows"]]),
+            percent(row["recall"]),
+            percent(row["precision"]),
         ]
         for c, row in enumerate(scores.per_class.to_dicts())
     ]
     steps = scores.coverage.to_dicts()
     coverage = [
         ["certainty", *(f"{step['certainty']:g}" for step in steps)],
-        ["rows called", *(_percent(step["share"]) for step in steps)],
-        ["right", *(_percent(step["accuracy"]) for step in steps)],
+        ["rows called", *(percent(step["share"]) for step in steps)],
+        ["right", *(percent(step["accuracy"]) for step in steps)],
     ]
     table: Block = [*["Calls, by true class:"] * calls, capped(head, rows)]
     return [_chosen(result.selection), headline, table, [Grid(coverage)]]
@@ -177,8 +208,8 @@ def _by_group(result: Evaluation, opening: str) -> list[Block]:
     by, short = str(result.by), short_names(list(result.parts))
 
     def row(name: str, own: Evaluation) -> list[str]:
-        shares = _percent(own.accuracy), _interval(own), _percent(own.baseline)
-        return [name, _right(own), *shares, f"{own.log_loss:.3f}", f"{own.auc:.3f}"]
+        shares = percent(own.accuracy), interval(own), percent(own.baseline)
+        return [name, right(own), *shares, f"{own.log_loss:.3f}", f"{own.auc:.3f}"]
 
     head = [by, "right", "accuracy", "95% interval", "baseline", "log loss", "AUC"]
     table = capped(head, [row(short[name], own) for name, own in result.parts.items()])
@@ -200,8 +231,8 @@ def _suspects(result: Evaluation) -> Block:
     if not count:
         return []
     block: Block = [f"{count:,} suspect {'record' if count == 1 else 'records'}:"]
-    if count > max(10, 0.02 * len(result.scores.codes)):
-        block = [f"{count:,} records lie far out; the classes may not be normal. The farthest:"]
+    if count > 5:
+        block = [f"{count:,} suspect records, of which the farthest are:"]
     short = short_names(result.classes) | short_names(list(result.parts))
     rows = [["line" if result.lines is not None else "row", "class", "column", "value", "expected"]]
     for group, own in result.flagged[:5]:
@@ -227,7 +258,7 @@ def separation(result: Separation) -> list[Block]:
             *[f"{short[own.first]}, {short[own.second]}"] * (not one_pair or not result.by),
             number(own.distance, ".2f"),
             f"{own.low:.2f} to {own.high:.2f}" if own.low == own.low else "too few rows",
-            *[number(own.ranks_first, ".0%")] * ranked,
+            *[lead(own.ranks_first)] * ranked,
         ]
         for own in distances
     ]

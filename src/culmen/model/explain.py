@@ -134,7 +134,8 @@ class Explanation:
         head, *body = ([html.escape(cell) for cell in row] for row in self.rows())
         lines = ["<tr><th>" + "</th><th>".join(head) + "</th></tr>"]
         lines += ["<tr><td>" + "</td><td>".join(row) + "</td></tr>" for row in body]
-        table = f"<table>{''.join(lines)}</table><p>{html.escape(self.verdict)}</p>"
+        table = f'<div style="white-space: nowrap"><table>{"".join(lines)}</table></div>'
+        table += f"<p>{html.escape(self.verdict)}</p>"
         # The classes keep a notebook from reading a name between dollar signs as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
 
@@ -158,6 +159,10 @@ def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
                 raise DataError(f"{names[j]!r} is given twice.")
             cells[j] = value
         return cells, True
+    if np.isscalar(row):
+        if len(names) > 1:
+            raise DataError(f"Say which measurement this is, as in {{{names[0]!r}: {row!r}}}.")
+        return {0: row}, True
     if not hasattr(row, "columns") and not hasattr(row, "tocsr") and np.ndim(row) == 1:
         row = [list(row)]
     table = open_table(row)

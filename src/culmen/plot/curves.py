@@ -31,10 +31,12 @@ def cdfs(
     """Each class's empirical distribution function (steps) and the fitted one (a smooth line).
 
     Without `X` and `y` only the fitted curves are drawn. `column` defaults to the one that parts
-    the classes best, `point` marks a new value, and `classes` limits the classes shown.
+    the classes best, `point` marks a new value, and `classes` limits the classes shown. The model
+    may be left out, as in `cdfs(X, y, column)`, and a plain one is then fitted to the rows.
     """
-    subject = Subject(model, X, y, classes)
-    chosen = subject.ranked_columns()[:1] if column is None else [subject.column(column)]
+    subject = Subject(model, X, y, classes, column)
+    asked = subject.only_column()
+    chosen = subject.ranked_columns()[:1] if asked is None else [asked]
     if not chosen:
         raise DataError("The model has no numeric column: use plot.densities for categories.")
     (j,), (new,) = chosen, subject.point(point, chosen)
@@ -81,11 +83,9 @@ def densities(
     `point` marks a new value, and the heights of the curves there are its likelihoods. The other
     arguments are those of `cdfs`.
     """
-    subject = Subject(model, X, y, classes)
-    if column is None:
+    subject = Subject(model, X, y, classes, column)
+    if (j := subject.only_column(numeric=False)) is None:
         j = (subject.ranked_columns() or subject.ranked_categories() or [0])[0]
-    else:
-        j = subject.column(column, numeric=False)
     (new,) = subject.point(point, [j])
     if not subject.is_numeric(j):
         return _levels(subject, j, new, ax)
@@ -153,6 +153,8 @@ def _finish(subject: Subject, ax: Axes, j: int, new: float | None) -> Axes:
     if len(subject.rows) < subject.total:
         subject.notes.append(f"{len(subject.rows):,} of {subject.total:,} rows")
     values, (low, high) = subject.rows[:, j], ax.get_xlim()
+    if len(values) and np.isnan(values).all():
+        subject.notes.append("no row has this column")
     return subject.finish(ax, entries, int(((values < low) | (values > high)).sum()))
 
 

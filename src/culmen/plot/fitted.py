@@ -24,7 +24,7 @@ def only(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) -> 
 
 
 def narrowed(model: Model, columns: Sequence[int]) -> Model:
-    """The same model for rows made by `only`, spared its wide covariances."""
+    """The same model for rows made by `only`, spared its wide covariances in `typicality`."""
     terms = [_narrow(term, columns) for term in model.terms if set(columns) & set(term.columns)]
     return replace(model, terms=tuple(terms))
 
@@ -56,7 +56,9 @@ def density(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) 
     curved = has_curve(model, columns)
     if not curved.any():
         return np.full((points[0].size, len(curved)), np.nan)
-    terms = [replace(t, weight=1.0) for t in narrowed(model, columns).terms if t.describes]
+    terms = [
+        replace(t, weight=1.0) for t in model.terms if t.describes and set(columns) & set(t.columns)
+    ]
     picture = replace(model, terms=tuple(terms), unmeasured=())
     logs = picture.log_likelihood(only(model, columns, points))
     at = dict(zip(columns, points, strict=True))

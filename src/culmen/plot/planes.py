@@ -39,8 +39,8 @@ def joint(
     `columns` defaults to the pair that parts the classes best. `point` marks a new row: a pair of
     values, or a mapping by column. `classes` limits the classes shown.
     """
-    subject = Subject(model, X, y, classes)
-    pair = _columns(subject, columns)
+    subject = Subject(model, X, y, classes, columns, "quadratic")
+    pair = _columns(subject)
     if len(pair) != 2:
         raise DataError("plot.joint needs two numeric columns; plot.densities shows one.")
     new = subject.point(point, pair)
@@ -106,8 +106,8 @@ def regions(
     """
     if not isinstance(certainty, Real) or not 0 <= certainty <= 1:
         raise DataError(f"certainty must be from 0 to 1, such as 0.95, not {certainty!r}.")
-    subject = Subject(model, X, y, classes)
-    chosen = _columns(subject, columns)
+    subject = Subject(model, X, y, classes, columns, "quadratic")
+    chosen = _columns(subject)
     if len(chosen) not in (1, 2):
         raise DataError("plot.regions needs one or two numeric columns.")
     new = subject.point(point, chosen)
@@ -212,10 +212,10 @@ def _posterior_curves(
     return subject.finish(ax, [*subject.entries(lined=True), *keys], below=True)
 
 
-def _columns(subject: Subject, columns: Any) -> list[int]:
-    if columns is None:
+def _columns(subject: Subject) -> list[int]:
+    if subject.asked is None:
         return subject.best_pair()
-    chosen = [subject.column(key) for key in ([columns] if np.isscalar(columns) else columns)]
+    chosen = [subject.column(key) for key in subject.asked]
     if len(set(chosen)) < len(chosen):
         raise DataError("The two columns must differ.")
     return chosen

@@ -16,7 +16,7 @@ from culmen.plot.curves import bin_edges, histogram
 from culmen.plot.planes import scatter
 from culmen.plot.subject import CROWD, Subject, extent
 from culmen.tables.batch import Batch
-from culmen.tables.schema import Schema
+from culmen.tables.schema import Family, Schema
 from culmen.tables.values import Columns
 from culmen.tuning.plan import learn
 
@@ -39,7 +39,9 @@ def canonical(
     A linear model's scores are those of its `transform`. For any other, they come from a linear
     model of the same rows. Without `X`, the rows are drawn from the model.
     """
-    subject = Subject(model, X, y, classes)
+    subject = Subject(model, X, y, classes, kind="linear")
+    if subject.asked is not None:
+        raise DataError("plot.canonical shows all the numeric columns, so it takes no names.")
     if not len(subject.rows):
         subject.adopt_drawn()
     if subject.model.recipe.kind == "linear":
@@ -77,7 +79,8 @@ def _linear_stand_in(subject: Subject) -> tuple[analysis.Canonical, np.ndarray]:
         raise DataError("plot.canonical needs a numeric column; plot.densities shows categories.")
     if len(columns) < len(ranked):
         subject.notes.append(f"the best {len(columns)} of {len(ranked):,} columns")
-    schema = Schema(tuple(subject.names[j] for j in columns), ("normal",) * len(columns), {})
+    family: Family = "normal"
+    schema = Schema(tuple(subject.names[j] for j in columns), (family,) * len(columns), {})
     values = Columns.of_matrix(rows[:, columns])
     batch = compact(Batch(schema, values, subject.model.classes, codes.astype(np.int32)))[0]
     return analysis.canonical(learn(batch, Recipe("linear"))), subject.rows[:, columns]

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 def _scores(evaluation: Evaluation) -> Scores:
     if not isinstance(evaluation, Evaluation):
-        raise DataError("This picture is of held-out results: pass culmen.evaluate(model, X, y).")
+        raise DataError(
+            "This picture is of held-out results: pass it the whole result of "
+            "culmen.evaluate(model, X, y)."
+        )
     return evaluation.scores
 
 

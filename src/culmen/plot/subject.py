@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from culmen.blocks.base import Kind
 from culmen.errors import DataError, listing
 from culmen.model import describe
-from culmen.model.grouped import Grouped, conformed
-from culmen.model.model import Model
+from culmen.model.grouped import conformed
 from culmen.model.recipe import class_places
 from culmen.plot import style
+from culmen.plot.arguments import as_keys, column_place, understood
 from culmen.tables.batch import Batch, scoring_values
-from culmen.tables.labels import encode_labels
-from culmen.tables.schema import Label, find
+from culmen.tables.schema import Label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,23 +40,6 @@ class View(NamedTuple):
     batch: Batch
     palette: tuple[Label, ...]
     """The classes that share out the colours: with a model for each group, those of all groups."""
-
-
-def _engine_model(source: Any) -> Model:
-    """The model of an estimator, or of an evaluation."""
-    model = source if isinstance(source, Model) else getattr(source, "fitted", None)
-    model = getattr(source, "model_", source) if model is None else model
-    if isinstance(model, Grouped):
-        raise DataError(
-            f"There is a model for each {model.by!r}. Plot one at a time: take it from `models_`, "
-            "or from an evaluation's `parts`."
-        )
-    if not isinstance(model, Model):
-        raise DataError(
-            "The first argument must be a fitted culmen model, or an evaluation. "
-            f"This {type(source).__name__} is neither."
-        )
-    return model
 
 
 def largest(counts: np.ndarray, most: int = MOST_CLASSES) -> list[int]:
@@ -89,26 +72,24 @@ def extent(values: np.ndarray, codes: np.ndarray, margin: float = 0.06) -> tuple
     return low - pad, high + pad
 
 
-def _labelled(model: Model, X: Any, y: Any) -> Batch:
-    if isinstance(X, str):
-        raise DataError(f"The second argument is the table. With none, write column={X!r}.")
-    values = scoring_values(X, model.schema)
-    if y is None:
-        return Batch(model.schema, values, (), np.full(values.count, -1, np.int32))
-    classes, codes = encode_labels(y)
-    if len(codes) != values.count:
-        raise DataError(f"There are {values.count:,} rows but {len(codes):,} labels.")
-    return Batch(model.schema, values, classes, codes)
-
-
 class Subject:
     """`rows`, `codes` and `weights` are the sample; a code is a class of the model, or -1."""
 
-    def __init__(self, source: Any, X: Any, y: Any, classes: Sequence[Any] | None) -> None:
-        self.model = model = _engine_model(source)
+    def __init__(
+        self,
+        source: Any,
+        X: Any,
+        y: Any,
+        classes: Sequence[Any] | None,
+        columns: Any = None,
+        kind: Kind = "naive",
+    ) -> None:
+        request = understood(source, X, y, columns, kind)
+        self.model = model = request.model
+        self.asked = None if request.columns is None else as_keys(request.columns)
         palette = {label: c for c, label in enumerate(getattr(source, "palette", model.classes))}
         self.looks = [style.Look(palette[label]) for label in model.classes]
-        self.names, self.notes = model.schema.names, []
+        self.names, self.notes = model.schema.names, list(request.notes)
         if classes is None:
             self.shown = largest(model.counts)
             if len(self.shown) < len(model.classes):
@@ -123,10 +104,8 @@ class Subject:
         self.most = min(MOST_ROWS, max(200, MOST_CELLS // len(self.names)))
         self.rows, self.codes = np.empty((0, len(self.names))), np.empty(0, np.int64)
         self.weights, self.total = np.empty(0), 0
-        if X is not None:
-            self._sample(_labelled(model, X, y))
-        elif hasattr(source, "batch"):
-            self._sample(source.batch)
+        if request.batch is not None:
+            self._sample(request.batch)
 
     def _sample(self, batch: Batch) -> None:
         places = class_places(batch.classes, self.model.classes, strict=False)
@@ -177,11 +156,16 @@ class Subject:
 
     def column(self, key: Any, numeric: bool = True) -> int:
         """The column that the user named, or gave by position."""
-        by_place = isinstance(key, int | np.integer) and 0 <= key < len(self.names)
-        j = int(key) if by_place else find(str(key), self.names, prefix=True)
+        j = column_place(key, self.names)
         if numeric and not self.is_numeric(j):
             raise DataError(f"{self.names[j]!r} holds categories: use plot.densities for it.")
         return j
+
+    def only_column(self, numeric: bool = True) -> int | None:
+        """The one column that was asked for, if any was."""
+        if self.asked is not None and len(self.asked) != 1:
+            raise DataError("This picture shows one column; plot.joint shows two.")
+        return None if self.asked is None else self.column(self.asked[0], numeric)
 
     def point(self, given: Any, columns: Sequence[int]) -> list[Any]:
         """A new row's cells in `columns`: from a mapping, or given in that order."""

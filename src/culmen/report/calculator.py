@@ -13,7 +13,7 @@ from culmen.plot import style
 from culmen.report.page import Calculator, Part, Text
 
 MOST_FIELDS = 200
-MOST_BYTES = 8_000_000
+MOST_BYTES = 1_000_000
 """Of all the groups' scoring functions together."""
 
 

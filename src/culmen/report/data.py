@@ -10,11 +10,11 @@ import numpy as np
 from culmen.blocks.base import ratio
 from culmen.blocks.categorical import LevelCounts
 from culmen.blocks.independent import ColumnMoments
-from culmen.evaluation.text import number, short_names
+from culmen.evaluation.text import amount, lead, number, percent, short_names
 from culmen.model.grouped import Grouped
 from culmen.report import pictures, words
 from culmen.report.page import MOST_ROWS, Bullets, Facts, Heading, Mark, Part, Table, Text
-from culmen.report.words import amount, percent, series
+from culmen.report.words import series
 
 if TYPE_CHECKING:
     from culmen.evaluation.result import Evaluation
@@ -114,7 +114,7 @@ def distances(result: Evaluation, separation: Separation) -> Table:
             *[marks[own.first], marks[own.second]] * named,
             number(own.distance, ".2f"),
             f"{own.low:.2f} to {own.high:.2f}" if own.low == own.low else "too few rows",
-            *[number(own.ranks_first, ".0%")] * ranked,
+            *[lead(own.ranks_first)] * ranked,
         ]
         for own in found[: MOST_ROWS if result.by else _MOST_PAIRS]
     ]

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from culmen import __version__
+from culmen.evaluation.text import amount, interval, percent
 from culmen.kernels.threads import spans
 from culmen.report import words
 from culmen.report.data import used_columns
 from culmen.report.page import Facts, Part, Text
-from culmen.report.performance import interval
-from culmen.report.words import amount, counted, percent, series
+from culmen.report.words import counted, series
 from culmen.tables.values import SparseRows
 
 if TYPE_CHECKING:

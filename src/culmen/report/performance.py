@@ -4,25 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from culmen.evaluation.text import number, short_names
+from culmen.evaluation.text import amount, interval, number, percent, right, short_names
 from culmen.report import data, pictures, words
 from culmen.report.page import MOST_ROWS, Facts, Heading, Mark, Part, Table, Text
-from culmen.report.words import amount, percent
 
 if TYPE_CHECKING:
     from culmen.evaluation.result import Evaluation
 
 SURE = 0.95
-
-
-def interval(result: Evaluation) -> str:
-    return " to ".join(map(percent, result.accuracy_interval))
-
-
-def _right(result: Evaluation) -> str:
-    total = result.scores.total
-    weighted = " by weight" if len(result.batch.weights) else ""
-    return f"{amount(round(result.accuracy * total, 6))} of {amount(total)}{weighted}"
 
 
 def _rankings(result: Evaluation) -> list[str]:
@@ -68,7 +57,7 @@ def groups(result: Evaluation) -> list[Part]:
         found += [*pictures.distances(separation), data.distances(result, separation)]
         found.append(Heading("How well each group's model does on held-out rows"))
     rows = [
-        [name, percent(own.accuracy), interval(own), _right(own), percent(own.baseline), loss]
+        [name, percent(own.accuracy), interval(own), right(own), percent(own.baseline), loss]
         for name, own in list(words.parts(result).items())[:MOST_ROWS]
         for loss in [f"{own.log_loss:.3f}"]
     ]
@@ -84,7 +73,7 @@ def held_out(result: Evaluation) -> list[Part]:
     facts = [
         (
             "Accuracy",
-            f"{percent(result.accuracy)}: {_right(result)}; 95% interval {interval(result)}",
+            f"{percent(result.accuracy)}: {right(result)}; 95% interval {interval(result)}",
         ),
         ("Baseline", f"{percent(result.baseline)}, from always naming the commonest class"),
         ("Log loss", f"{result.log_loss:.3f} (0 is perfect)"),

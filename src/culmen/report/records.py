@@ -57,12 +57,7 @@ def _suspects(result: Evaluation, places: Places) -> list[Part]:
         return [Text("No row was flagged as lying too far from its own class.")]
     said = f"{counted(len(flagged), 'row')} {'lies' if len(flagged) == 1 else 'lie'} too far from "
     said += "the rest of the class to be chance, allowing for the number of rows tested. "
-    if len(flagged) > max(10, 0.02 * len(result.scores.codes)):
-        said += (
-            "With so many, it is likelier that the classes are not normal than that all are wrong."
-        )
-    else:
-        said += "Nothing was removed: compare with the original records."
+    said += "Nothing was removed: compare with the original records."
     rows = [
         [
             *places.cells(own.row),

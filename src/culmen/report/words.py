@@ -12,20 +12,10 @@ if TYPE_CHECKING:
     from culmen.evaluation.result import Evaluation
 
 
-def percent(share: float | None) -> str:
-    """Never 100.0% for less than all."""
-    nearly_all = share is not None and 0.9995 <= share < 1 - 1e-12
-    return ">99.9%" if nearly_all else number(share, ".1%")
-
-
 def chance(probability: float | None) -> str:
     """A probability, which is never quite 1."""
     sure = probability is not None and probability >= 0.9995
     return ">0.999" if sure else number(probability, ".3f")
-
-
-def amount(weight: float) -> str:
-    return f"{weight:,.0f}" if weight >= 100 else f"{weight:.3g}"
 
 
 def counted(count: int, noun: str) -> str:

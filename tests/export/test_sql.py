@@ -6,10 +6,12 @@ import pytest
 from export import zoo
 from export.zoo import HOSTILE
 
-from culmen import DataError, DataWarning, LinearDiscriminant, NaiveBayes
+from culmen import DataError, DataWarning, LinearDiscriminant, NaiveBayes, PerGroup
+from culmen.blocks.categorical import Categorical
 from culmen.export import TooLarge
 from culmen.export.sql import to_sql
 from culmen.model.grouped import Grouped
+from culmen.model.term import Lookup, Power, Term
 
 
 def scored(database, model, table="birds"):
@@ -147,8 +149,10 @@ def test_nan_is_a_gap_and_an_impossible_value_gives_null(database):
     assert np.isnan(chances[1:]).all() and likeliest[1:] == [None] * 3
 
 
-def test_levels_match_as_in_python(database):
+@pytest.mark.parametrize("many", [0, 300, 3100])
+def test_levels_match_as_in_python(database, many):
     levels = ["AA", "Aa", "Male bird", "Rose", "rose", "Forêt", "007", "12", "-3", "2.5", "m"]
+    levels += [*HOSTILE, *(f"Shop {n}" for n in range(many))]
     y = np.random.default_rng(0).integers(2, size=len(levels) * 15)
     X = pl.DataFrame({"kind": [level for n, level in enumerate(levels) for _ in range(15)]})
     model = zoo.fit(NaiveBayes(), X, y)
@@ -156,6 +160,35 @@ def test_levels_match_as_in_python(database):
     frame = pl.DataFrame({"kind": [*levels, *typed, "12.00", "120", "-3.", "M", "", None]})
     database.load(frame)
     agrees(database, model, frame)
+
+
+def test_a_large_category_is_looked_up_and_costs_little_among_correlated_columns(database):
+    rng = np.random.default_rng(0)
+    levels = tuple(f"shop {n:04}" for n in range(2000))
+    marks = [Lookup(tuple(np.eye(1, 2000, n)[0])) for n in range(40)]
+    plain, scores = Power(0.0, 1.0, 1.0), Lookup(tuple(rng.normal(size=2000)))
+    terms = [
+        Term((0, 1, *[2] * 41), zoo.correlated(rng, 3, 43, 1), (plain, plain, scores, *marks)),
+        Term((2,), Categorical((rng.dirichlet([2] * 2000, 3),), np.ones(1))),
+    ]
+    model = zoo.built(terms, ["a", "b", "shop"], (0, 1, 2), {"shop": levels})
+    frame = pl.DataFrame(rng.normal(size=(22, 2)), ["a", "b"])
+    frame = zoo.with_gaps(frame.with_columns(shop=pl.Series([*levels[::100], levels[-1], "new"])))
+    database.load(frame)
+    agrees(database, model, frame)
+    query = to_sql(model, "birds", database.dialect)
+    assert query.count("WHEN") < 500
+    if database.dialect == "sqlite":
+        plan = str(database.run(f"EXPLAIN QUERY PLAN {query}"))
+        assert plan.count("culmen_levels USING AUTOMATIC") == 2
+
+
+@pytest.mark.parametrize("name", ["likeliest", "p_Gentoo"])
+def test_scores_already_in_the_table_are_never_mistaken_for_the_new(database, name):
+    model, frame = zoo.case("naive")
+    database.load(frame.with_columns(pl.lit("stale").alias(name)))
+    with pytest.raises(Exception, match=f"(?is)ambiguous.*{name}|{name}.*ambiguous"):
+        scored(database, model)
 
 
 def test_booleans_and_coded_categories(database):
@@ -214,3 +247,15 @@ def test_each_row_gets_its_groups_model(database):
     database.load(frame)
     assert "Torgersen" in frame["island"]
     agrees(database, model, frame)
+
+
+def test_groups_with_their_own_levels_share_one_match_of_the_text(database):
+    rng = np.random.default_rng(0)
+    group, y = rng.integers(4, size=400), rng.integers(2, size=400)
+    shop = [f"Shop {n}" for n in rng.integers(50, size=400) + 20 * group + 5 * y]
+    X = pl.DataFrame({"group": group, "shop": shop})
+    model = zoo.fit(PerGroup(NaiveBayes(), "group"), X, y)
+    frame = zoo.with_gaps(X[:40].with_columns(pl.col("shop").reverse().str.to_uppercase()))
+    database.load(frame)
+    agrees(database, model, frame)
+    assert to_sql(model, "birds", database.dialect).count("'Shop 70'") == 1

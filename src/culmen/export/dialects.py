@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ ROW = "culmen_row"
 
 _GAPS = sorted({word.lower() for word in (*MISSING, *NO_NUMBER)})
 _JIT_CHARACTERS = 30_000
+FEW_CASES = 32
+"""The longest CASE. Engines try each WHEN in turn, so anything longer is looked up."""
 _PART = r'"(?:[^"]|"")+"|[^".]+'
 
 
@@ -74,8 +77,30 @@ class Dialect:
                 "CASE WHEN {} < {} THEN {} ELSE {} END".format(*args)
             ),
             "pick": lambda at, *options: self.typed(_switch(at, list(enumerate(options)), zero)),
+            "entry": self._entry,
             "place": lambda x, *options: _switch(x, [(o, at) for at, o in enumerate(options)]),
         }
+
+    def _entry(self, at: str, *numbers: str) -> str:
+        """One of some constants by its index, or 0 for a gap."""
+        usual = Counter(numbers).most_common(1)[0][0]
+        others = [(index, text) for index, text in enumerate(numbers) if text != usual]
+        if len(others) > FEW_CASES:
+            return f"coalesce({self._element(at, numbers)}, {self.number(0.0)})"
+        return self.typed(_switch(f"coalesce({at}, -1)", [(-1, self.number(0.0)), *others], usual))
+
+    def _element(self, at: str, numbers: Sequence[str]) -> str:
+        return f"({self._array(','.join(numbers))})[CAST({at} AS INTEGER) + 1]"
+
+    def _look_up(self, text: str, codes: Sequence[tuple[str, int]]) -> str:
+        """The lowest code of the keys that equal `text`, or NULL."""
+        rows = ",".join(f"({key},{code})" for key, code in codes)
+        # SQLite indexes the keys for a join, but not for a WHERE clause.
+        return (
+            f"(WITH culmen_levels(level, code) AS MATERIALIZED (VALUES {rows})\n"
+            f" SELECT CAST(min(code) AS {self.real}) FROM (SELECT {text} AS cell) AS cells"
+            " LEFT JOIN culmen_levels ON level = cell)"
+        )
 
     def number(self, value: float) -> str:
         return repr(float(value))
@@ -137,7 +162,10 @@ class Dialect:
             if code(spelling + " ") == at
         ]
         loose = list(dict.fromkeys(loose + self._aliases(levels)))
-        return Node(lambda a, b: self.typed(_switch(a, exact, _switch(b, loose))), text, key)
+        if len(levels) <= FEW_CASES or not loose:
+            return Node(lambda a, b: self.typed(_switch(a, exact, _switch(b, loose))), text, key)
+        found = Node(lambda a: self._look_up(a, exact), text)
+        return Node(g.call("coalesce"), found, Node(lambda b, _: self._look_up(b, loose), key, key))
 
     def _text(self, cell: str) -> str:
         return f"CAST({cell} AS TEXT)"
@@ -187,9 +215,9 @@ class Dialect:
         return Node(f"{{}}[{at + 1}]".format, array)
 
     def query(
-        self, table: str, stages: str, last: str, results: Sequence[str]
+        self, table: str, where: str, stages: str, last: str, results: Sequence[str]
     ) -> tuple[list[str], str]:
-        """How the outer SELECT reads the table's columns and each result, and its FROM clause."""
+        """How the outer SELECT reads the table's columns and each result, and all after FROM."""
         raise NotImplementedError
 
 
@@ -227,6 +255,12 @@ class SQLite(Dialect):
             text = f"replace({text}, {space}, ' ')"
         return f"trim({text})"
 
+    def _element(self, at: str, numbers: Sequence[str]) -> str:
+        width = max(map(len, numbers))
+        cells = "".join(number.rjust(width) for number in numbers)
+        size = f"length(CAST('{' ' * width}' AS BLOB))"
+        return f"CAST(substr(CAST('{cells}' AS BLOB), {size} * {at} + 1, {size}) AS REAL)"
+
     def _aliases(self, levels: Sequence[str]) -> list[tuple[str, int]]:
         """SQLite stores booleans as 0 and 1."""
         stored = {"False": "'0'", "True": "'1'"}
@@ -251,7 +285,7 @@ class SQLite(Dialect):
         return Node(f"CAST(substr({{}}, {30 * at + 1}, 30) AS REAL)".format, array)
 
     def query(
-        self, table: str, stages: str, last: str, results: Sequence[str]
+        self, table: str, where: str, stages: str, last: str, results: Sequence[str]
     ) -> tuple[list[str], str]:
         # A table-valued function is SQLite's only lateral join, and it needs no rowid.
         items = [f"lower(quote({result}))" for result in results]
@@ -262,10 +296,8 @@ class SQLite(Dialect):
             ]
         scored = f"{stages}\nSELECT '[[' || {items[0]} || ']]' FROM {last}"
         reads = [f"json_extract(scored.value, '$[{at}]')" for at in range(len(results))]
-        return [
-            f"{ROW}.*",
-            *reads,
-        ], f"{table} AS {ROW}\nCROSS JOIN json_each((\n{scored}\n)) AS scored"
+        joined = f"{table} AS {ROW}\nCROSS JOIN json_each((\n{scored}\n)) AS scored"
+        return [f"{ROW}.*", *reads], f"{joined}\n{where}"
 
 
 class DuckDB(Dialect):
@@ -284,16 +316,23 @@ class DuckDB(Dialect):
     def _array(self, numbers: str) -> str:
         return f"'[{numbers}]'::DOUBLE[]"
 
+    def _look_up(self, text: str, codes: Sequence[tuple[str, int]]) -> str:
+        # A subquery is a join. Many joins take minutes to plan, and a short list is soon searched.
+        if len(codes) > 3000:
+            return super()._look_up(text, codes)
+        keys, values = (",".join(map(str, own)) for own in zip(*codes, strict=True))
+        return f"({self._array(values)})[list_position([{keys}], {text})]"
+
     def source(self, table: str) -> Source:
         # Subqueries become joins, which would shuffle the rows.
         first = ROW, "row_number() OVER () AS place"
         return Source("v", f" FROM {table} AS {ROW}", first, (ROW, "place"))
 
     def query(
-        self, table: str, stages: str, last: str, results: Sequence[str]
+        self, table: str, where: str, stages: str, last: str, results: Sequence[str]
     ) -> tuple[list[str], str]:
         scored = f"(\n{stages}\nSELECT * FROM {last}\n) AS scored"
-        return [f"{ROW}.*", *results], f"{scored} ORDER BY scored.place"
+        return [f"{ROW}.*", *results], f"{scored}\n{where}\nORDER BY scored.place"
 
 
 class PostgreSQL(Dialect):
@@ -312,6 +351,12 @@ class PostgreSQL(Dialect):
     def _array(self, numbers: str) -> str:
         return f"'{{{numbers}}}'::float8[]"
 
+    def _look_up(self, text: str, codes: Sequence[tuple[str, int]]) -> str:
+        # The planner builds the object once. Of equal keys it keeps the last.
+        keys = ",".join(key for key, _ in reversed(codes))
+        values = ",".join(str(code) for _, code in reversed(codes))
+        return self.typed(f"jsonb_object(ARRAY[{keys}], '{{{values}}}') ->> {text}")
+
     def identity(self, name: str) -> bytes:
         return name.encode()[: self.name_bytes].decode(errors="ignore").encode()
 
@@ -319,14 +364,14 @@ class PostgreSQL(Dialect):
         return f"CASE WHEN {gap} THEN NULL ELSE CAST({cell} AS float8) END"
 
     def query(
-        self, table: str, stages: str, last: str, results: Sequence[str]
+        self, table: str, where: str, stages: str, last: str, results: Sequence[str]
     ) -> tuple[list[str], str]:
-        scored = f"CROSS JOIN LATERAL (\n{stages}\nSELECT * FROM {last}\n) AS scored"
+        scored = f"CROSS JOIN LATERAL (\n{stages}\nSELECT * FROM {last}\n) AS scored\n{where}"
         if len(stages) > _JIT_CHARACTERS:
             scored += (
                 "\n-- Always true. It lowers the planner's estimate, so that JIT compilation, which"
                 "\n-- is slow for a query this long, waits for a table large enough to repay it."
-                f"\nWHERE num_nulls({ROW}.*) = 0"
+                f"\nAND num_nulls({ROW}.*) = 0"
             )
         reads = [f"scored.{result}" for result in results]
         return [f"{ROW}.*", *reads], f"{table} AS {ROW}\n{scored}"

@@ -6,6 +6,7 @@ engine runs it over a table that has a row for each.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
@@ -33,11 +34,14 @@ def _steps(width: int) -> int:
     return width**2 * (width + 6) // 6
 
 
-def gap_steps(density: Correlated, dialect: Dialect) -> int:
+def gap_steps(density: Correlated, columns: Sequence[int], dialect: Dialect) -> int:
     """About how many more products a query must spell out to integrate gaps out of a density."""
     matrices, width = density.covariance.shape[:2]
-    copies = 1 if is_tabled(density, dialect) else matrices
-    return 0 if is_diagonal(density) else copies * _steps(width)
+    if is_diagonal(density):
+        return 0
+    if is_tabled(density, dialect):
+        return _steps(width)
+    return int(matrices) * _steps(width - max(Counter(columns).values()) + 1)
 
 
 def measure(density: Correlated, cells: Sequence[Node], dialect: Dialect, gaps: bool) -> Measured:
@@ -45,6 +49,13 @@ def measure(density: Correlated, cells: Sequence[Node], dialect: Dialect, gaps: 
     if not gaps and density.slopes is not None:
         # Such a row's scores are linear, and need no distances.
         return Measured([], [], float(len(cells)))
+    if gaps:
+        # The levels of one category come and go together, which `_Factor` exploits if they lead.
+        together = Counter(cell.seen for cell in cells)
+        first, most = together.most_common(1)[0]
+        if most > 1:
+            order = np.argsort([cell.seen is not first for cell in cells], kind="stable")
+            density, cells = density.marginal(order), [cells[j] for j in order]
     xs = held_columns(cells, density.mean, density.covariance.diagonal(0, 1, 2))
     seen: list[Value] = [cell.seen for cell in cells]
     count, width = density.mean.shape
@@ -116,27 +127,39 @@ class _Factor:
         self.weights: list[Value] = []
         self.lines: list[dict[int, Value]] = []
         """What is left of each row's entries below the diagonal, unless it is always 0."""
+        self.first = seen[0]
+        self.lead = next((i for i, own in enumerate(seen) if own is not seen[0]), len(seen))
+        """So many columns share the first one's gaps. They are eliminated as if present, which
+        takes only constants, and their effect on the rest counts if they are."""
         logs = []
         for (*entries, scale), there in zip(_rows(correlations, len(seen)), seen, strict=True):
+            i = len(self.lines)
             line: dict[int, Value] = {}
             for k, entry in enumerate(entries):
-                rest = self._less(entry, line, self.lines[k])
+                rest = self._less(entry, line, self.lines[k], k)
                 if isinstance(rest, Node) or rest:
                     line[k] = rest
             # The floor only guards the logarithm: gaps never make a pivot smaller.
-            pivot = g.largest([self._less(1.0, line, line), _NOTHING])
+            pivot = g.largest([self._less(1.0, line, line, i), _NOTHING])
             self.lines.append(line)
             self.scales.append(scale)
-            self.weights.append(there / pivot)
+            self.weights.append((1.0 if i < self.lead else there) / pivot)
             logs.append(there * (g.log(pivot) + g.log(scale) * 2.0))
         self.log_det = g.total(logs)
 
-    def _less(self, entry: Value, own: dict[int, Value], other: dict[int, Value]) -> Value:
-        parts = [self.weights[m] * other[m] * own[m] for m in other if m in own]
-        return g.untiny(entry - g.total(parts)) if parts else entry
+    def _sum(self, parts: dict[int, Value]) -> Value:
+        leading = g.total(part for m, part in parts.items() if m < self.lead)
+        return g.total([self.first * leading, *(p for m, p in parts.items() if m >= self.lead)])
+
+    def _less(self, entry: Value, own: dict[int, Value], other: dict[int, Value], at: int) -> Value:
+        """What is left of an entry in column `at`, once the earlier columns are eliminated."""
+        parts = {m: self.weights[m] * other[m] * own[m] for m in other if m in own}
+        if not parts:
+            return entry
+        return g.untiny(entry - (g.total(parts.values()) if at < self.lead else self._sum(parts)))
 
     def distance(self, xs: Sequence[Value], mean: Sequence[Value]) -> Value:
         rests: dict[int, Value] = {}
         for i, (x, centre) in enumerate(zip(xs, mean, strict=True)):
-            rests[i] = self._less((x - centre) / self.scales[i], rests, self.lines[i])
-        return g.total(self.weights[i] * g.square(rest) for i, rest in rests.items())
+            rests[i] = self._less((x - centre) / self.scales[i], rests, self.lines[i], i)
+        return self._sum({i: self.weights[i] * g.square(rest) for i, rest in rests.items()})

@@ -120,6 +120,11 @@ def pick(index: Value, options: Sequence[Value]) -> Value:
     return Node("pick", index, *options) if isinstance(index, Node) else options[int(index)]
 
 
+def entry(index: Node, numbers: Sequence[float]) -> Value:
+    """As `pick`, among constants, of which there may be very many."""
+    return Node("entry", index, *numbers) if len(numbers) else 0.0
+
+
 def exp_or_zero(x: Value) -> Value:
     """exp(x), and 0 where it would underflow, which is an error in PostgreSQL."""
     return below(x, -700.0, 0.0, Node("exp", largest([x, -700.0])))

@@ -32,7 +32,7 @@ _WORDS: dict[str, Writer] = g.ARITHMETIC | {
     "seen": "({} === null ? 0 : 1)".format,
     "filled": "({} ?? {})".format,
     "below": "({} < {} ? {} : {})".format,
-    "pick": lambda index, *options: f"([{', '.join(options)}][{index}] ?? 0)",
+    **dict.fromkeys(("pick", "entry"), lambda at, *items: f"([{', '.join(items)}][{at}] ?? 0)"),
 }
 
 

@@ -102,7 +102,7 @@ def _power(cell: Node, transform: Power) -> Value:
 
 def _transformed(cell: Node, transform: Transform) -> Node:
     if isinstance(transform, Lookup):
-        value = g.pick(cell, transform.scores)
+        value = g.entry(cell, transform.scores)
     elif isinstance(transform, Bins):
         x = cell.filled(0.0)
         value = g.total(g.below(edge, x, 1.0, 0.0) for edge in transform.edges)
@@ -111,7 +111,10 @@ def _transformed(cell: Node, transform: Transform) -> Node:
         return cell
     else:
         value = _power(cell, transform)
-    return Node("below", cell.seen, 0.5, g.GAP, value)
+    result = Node("below", cell.seen, 0.5, g.GAP, value)
+    # Sharing this shows which of a density's columns can only be missing together.
+    result.seen = cell.seen
+    return result
 
 
 def _log1p(x: Value, power: float) -> Value:
@@ -235,7 +238,7 @@ class Scoring:
         classes = range(len(self.model.classes))
         if isinstance(density, Categorical):
             tables = {j: t.tolist() for j in present if (t := density.log_tables[j]).any()}
-            return [g.total(g.pick(present[j], tables[j][c]) for j in tables) for c in classes]
+            return [g.total(g.entry(present[j], tables[j][c]) for j in tables) for c in classes]
         if isinstance(density, Offset):
             factors = density.log_factor.tolist()
             return [g.total(present[j].seen * own[j] for j in present) for own in factors]

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import count
 
+from culmen.blocks.categorical import Categorical
 from culmen.blocks.correlated import Correlated
 from culmen.errors import DataError, listing, warn
 from culmen.export import TooLarge, elimination
 from culmen.export import graph as g
-from culmen.export.dialects import Dialect, dialect_named
+from culmen.export.dialects import FEW_CASES, Dialect, dialect_named
 from culmen.export.graph import Node, Value
 from culmen.export.scoring import (
     Measured,
@@ -73,11 +74,13 @@ def _require_room(terms: Sequence[Term], dialect: Dialect, gaps: bool) -> None:
         density = components(term.density)
         size = own = parameters(term)
         if isinstance(density, Correlated):
-            steps += elimination.gap_steps(density, dialect) if gaps else 0
+            steps += elimination.gap_steps(density, term.columns, dialect) if gaps else 0
             if elimination.is_tabled(density, dialect):
                 own = 10 * len(density.mean)
             elif not gaps and density.slopes is not None:
                 size = own = density.mean.size
+        elif isinstance(density, Categorical):
+            own = sum(len(table) * min(table.shape[1], FEW_CASES) for table in density.probability)
         numbers, spelt = numbers + size, spelt + own
     require_size(numbers, NUMBERS, "numbers", "SQL")
     require_size(spelt, SPELT_NUMBERS, "terms", "SQL")
@@ -98,13 +101,27 @@ class _Query:
         best = Node("place", g.largest(chances), *chances)
         outputs = [g.below(faults, 0.5, value, g.GAP) for value in (best, *chances)]
         stages = staged(outputs, dialect, dialect.source(table))
-        (own, index, *reads), source = dialect.query(table, *stages)
+        names = self._output_names()
+        (own, index, *reads), source = dialect.query(table, self._guard(table, names), *stages)
         labels = " ".join(f"WHEN {c} THEN {dialect.label(name)}" for c, name in enumerate(classes))
         values = [f"CASE {index} {labels} END", *reads]
-        names = self._output_names()
         columns = [f"{v} AS {dialect.name(name)}" for v, name in zip(values, names, strict=True)]
         note = f"-- {_NO_GAPS}\n" if self.refuses_gaps else ""
         return f"{note}SELECT " + ",\n  ".join([own, *columns]) + f"\nFROM {source}"
+
+    def _guard(self, table: str, names: Sequence[str]) -> str:
+        """An always-true clause, which no engine accepts if the table has one of these names.
+
+        With two columns of one name, SQLite and DuckDB would read the older: stale scores.
+        """
+        quoted = [self.dialect.name(name) for name in names]
+        results = ", ".join(f"0 AS {name}" for name in quoted)
+        return (
+            "-- If a name is ambiguous here, the table already has a column named like a result."
+            "\n-- Score a view that renames it or leaves it out."
+            f"\nWHERE NOT EXISTS (SELECT {', '.join(quoted)}"
+            f"\n  FROM {table} AS culmen_own, (SELECT {results}) AS culmen_results WHERE 1 = 0)"
+        )
 
     def _outcome(self) -> tuple[Value, list[Value]]:
         """How many reasons a row has to get NULL, and its probabilities if it has none."""
@@ -133,12 +150,18 @@ class _Query:
     def _cell(self, schema: Schema, name: str) -> Node:
         levels = schema.levels.get(name)
         if (name, levels) not in self._cells:
-            self._cells[name, levels] = (
-                self.dialect.number_cell(name)
-                if levels is None
-                else self.dialect.level_cell(name, levels, partial(schema.level_code, name))
-            )
+            self._cells[name, levels] = self._read(schema, name)
         return self._cells[name, levels]
+
+    def _read(self, schema: Schema, name: str) -> Node:
+        whole = self.model.schema
+        if name not in schema.levels:
+            return self.dialect.number_cell(name)
+        if (levels := whole.levels[name]) == schema.levels[name]:
+            return self.dialect.level_cell(name, levels, partial(whole.level_code, name))
+        # As in Python, text is matched once, and each group renumbers the levels that it has.
+        own = g.entry(self._cell(whole, name), [schema.level_code(name, t) + 1.0 for t in levels])
+        return Node("below", own, 0.5, g.GAP, own - 1.0)
 
     def _measure(self, density: Correlated, cells: Sequence[Node]) -> Measured:
         gaps = self.gaps or is_diagonal(density)

@@ -29,7 +29,9 @@ def test_a_table_needs_no_model(birds, draw, kind, columns):
     X, y = birds[0].select(columns), birds[1]
     full = drawn(draw, kind().fit(X, y), X, y)
     assert drawn(draw, X, y=y) == pytest.approx(full, nan_ok=True)
-    assert drawn(draw, culmen.penguins().to_pandas(), "species", columns) == pytest.approx(full, nan_ok=True)
+    assert drawn(draw, culmen.penguins().to_pandas(), "species", columns) == pytest.approx(
+        full, nan_ok=True
+    )
     if len(columns) == 1:
         assert drawn(draw, X.to_series(), y) == pytest.approx(full, nan_ok=True)
 
@@ -57,3 +59,14 @@ def test_what_cannot_be_drawn_is_named(birds):
         plot.cdfs(birds[0])
     with pytest.raises(culmen.DataError, match="shows one column"):
         plot.cdfs(*birds, PAIR)
+    with pytest.raises(culmen.DataError, match="The order is"):
+        plot.cdfs(birds[0], PAIR[0], birds[1])
+    model = culmen.NaiveBayes().fit(*birds)
+    with pytest.raises(culmen.DataError, match="The order is"):
+        plot.cdfs(model, PAIR[0], *birds)
+    with pytest.raises(culmen.DataError, match=r"model\.explain"):
+        plot.steps(model)
+
+
+def test_two_columns_may_be_given_apart(birds):
+    assert (drawn(plot.joint, *birds, *PAIR) == drawn(plot.joint, *birds, PAIR)).all()

@@ -17,6 +17,8 @@ from culmen.tables.labels import encode_labels
 from culmen.tables.schema import find
 from culmen.tuning.plan import learn
 
+_ORDER = "The order is model, X, y, columns. Leave out the model, or X and y, if you have none."
+
 
 class Request(NamedTuple):
     """The model to draw, the rows to draw with it, and the column or columns that were named."""
@@ -32,9 +34,13 @@ def understood(source: Any, X: Any, y: Any, columns: Any, kind: Kind) -> Request
     if hasattr(type(source), "shape") or isinstance(source, dict | list):
         if X is None:
             return _of_table(source, y, columns, kind)
-        return _of_table(source, X, columns if y is None else y, kind)
+        if y is not None:
+            columns = y if columns is None else (y, columns)
+        return _of_table(source, X, columns, kind)
     model = _engine_model(source)
-    if columns is None and _names_columns(X):
+    if _names_columns(X):
+        if columns is not None or not (y is None or _names_columns(y)):
+            raise DataError(_ORDER)
         X, y, columns = None, None, X if y is None else (X, y)
     if X is None:
         return Request(model, getattr(source, "batch", None), columns)
@@ -64,6 +70,8 @@ def _of_table(X: Any, y: Any, columns: Any, kind: Kind) -> Request:
         raise DataError("A picture of a table needs each row's class: give y after the table.")
     X, y, _ = in_memory(_framed(X), y)
     if columns is not None:
+        if hasattr(columns, "shape") and len(columns) > 2:
+            raise DataError(_ORDER)
         # The other columns may be notes or identifiers, which no model would take.
         table = open_table(X)
         places = [column_place(key, table.names) for key in as_keys(columns)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
@@ -29,7 +29,7 @@ def shaded(
     figure = ax.get_figure(root=True)
     assert figure is not None
     box = ax.bbox.size if ax.get_aspect() == "auto" else np.full(2, min(ax.bbox.size))
-    wide, high = 0.9 * 72 * box / figure.dpi / [len(across), len(down)]
+    wide, high = 0.9 * 72 * np.asarray(box) / figure.dpi / [len(across), len(down)]
     longest = max(2, *(len(text) for row in texts for text in row))
     size = min(11, 1.4 * wide / longest, 0.7 * high)
     for row, column in np.argwhere(shares > 0).tolist():
@@ -39,7 +39,9 @@ def shaded(
     lines, size = 2 if len(down) <= 8 else 1, min(10, 0.8 * high)
     left, under = ([style.text(name, 24, lines) for name in names] for names in (down, across))
     slanted = 0.55 * size * max(len(line) for name in under for line in name.split("\n")) > wide
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    )
     ax.set_xticks(np.arange(len(across)) + 0.5, under, size=size, **style.PLAIN | slant)
     ax.set_yticks(np.arange(len(down)) + 0.5, left, size=size, **style.PLAIN)
     ax.set_ylim(len(down), 0)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from culmen.errors import DataError
+from culmen.model.explain import Explanation
 from culmen.plot import style
 from culmen.plot.subject import largest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from culmen.model.explain import Explanation
 
 MOST_STEPS = 20
 MOST_CLASSES = 8
@@ -20,6 +20,8 @@ MOST_CLASSES = 8
 
 def steps(explanation: Explanation, ax: Axes | None = None) -> Axes:
     """A bar of probabilities for the prior, and another after each measurement."""
+    if not isinstance(explanation, Explanation):
+        raise DataError("This picture is of one row: pass it model.explain(row).")
     chances = np.array([explanation.prior, *(step.posterior for step in explanation.steps)])
     titles = ["prior", *(f"+ {step.title}" for step in explanation.steps)]
     moves = np.array([np.inf, *abs(np.diff(chances, axis=0)).sum(axis=1)])

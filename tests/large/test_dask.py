@@ -102,9 +102,9 @@ def test_em_by_passes(frame, expected, assert_same, no_room):
     assert_same(QuadraticDiscriminant().fit(cut(frame, [500, 400]), "kind", "w"), expected)
 
 
-def test_auto_without_gaps_is_the_same_for_any_partitioning(make_table, assert_same, monkeypatch):
+def test_auto_is_the_same_for_any_partitioning(make_table, assert_same, monkeypatch):
     monkeypatch.setattr(sample, "ROWS", 500)
-    table = make_table(4000, gaps=0)
+    table = make_table(4000)
     first = BayesClassifier().fit(table.lazy(), "kind", "w")
     for count in (2, 7):
         data = dd.from_pandas(table.to_pandas(), npartitions=count)

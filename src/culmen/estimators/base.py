@@ -6,8 +6,6 @@ import copy
 import os
 import warnings
 from collections.abc import Callable
-from functools import partial
-from operator import add
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -15,8 +13,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from culmen.blocks.base import Kind, Recipe
-from culmen.errors import CellError, DataError, warn
-from culmen.fitting.inputs import in_memory, is_dask, open_source
+from culmen.errors import DataError, warn
+from culmen.fitting.inputs import in_memory, open_source
+from culmen.fitting.scoring import accuracy, scored
 from culmen.kernels.threads import thread_count
 from culmen.model import describe, file
 from culmen.model.decide import decide
@@ -25,12 +24,11 @@ from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
 from culmen.tables.batch import Batch, scoring_values, training_batch
 from culmen.tables.frames import like
-from culmen.tables.labels import check_weights, encode_labels
 from culmen.tables.schema import Schema
 from culmen.tables.values import Values
 
 if TYPE_CHECKING:
-    from culmen.fitting.parts import Part, Roles, Source
+    from culmen.fitting.parts import Roles, Source
 
 _SETTINGS = ("priors", "estimate", "shrinkage", "pooling", "smoothing", "random_state")
 
@@ -129,11 +127,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _scored(self, X: Any, score: Callable[..., Any], **options: Any) -> Any:
         """`score(model, values, n_jobs=, ...)` of the rows: now, or lazily for a Dask table."""
-        if type(X) is np.ndarray or not is_dask(X):
-            return score(self.model_, self._values(X), n_jobs=self.n_jobs, **options)
-        from culmen.fitting.deferred import deferred
-
-        return deferred(X, self.model_.schema, partial(score, self.model_, n_jobs=1, **options))
+        return scored(X, self.model_, score, self.n_jobs, **options)
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row. It never abstains; `decide` can."""
@@ -155,14 +149,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of labelled rows whose likeliest class is the right one."""
-        if (parts := self._source(X, y, sample_weight)) is None:
-            right, total = _hits(self.model_, *in_memory(X, y, sample_weight), self.n_jobs)
-        else:
-            source, roles = parts
-            right, total = source.fold(partial(_part_hits, self.model_, roles, source.n_jobs), add)
-        if not total:
-            raise DataError("There are no rows to score: none has a label and a weight above zero.")
-        return float(right / total)
+        return accuracy(self.model_, X, y, sample_weight, self.n_jobs)
 
     def typicality(self, X: Any) -> Any:
         """The chance that a true member of each class is at least this far out: (rows, classes)."""
@@ -225,23 +212,3 @@ def _joint(model: Model, values: Values, n_jobs: int | None) -> np.ndarray:
     scores = model.log_likelihood(values, n_jobs)
     scores += model.log_priors
     return scores
-
-
-def _hits(model: Model, X: Any, y: Any, weights: Any, n_jobs: int | None) -> np.ndarray:
-    """The weight of the labelled rows that are called right, and of all of them."""
-    calls = model.likeliest(scoring_values(X, model.schema, None, n_jobs), n_jobs)
-    classes, codes = encode_labels(y, n_jobs)
-    if len(codes) != len(calls):
-        raise DataError(f"There are {len(calls):,} rows but {len(codes):,} labels.")
-    index = {label: c for c, label in enumerate(model.classes)}
-    right = np.array([*(index.get(label, -1) for label in classes), -1])[codes] == calls
-    given = check_weights(weights, len(codes))
-    counted = (codes >= 0) * (given if len(given) else 1.0)
-    return np.array([counted[right].sum(), counted.sum()])
-
-
-def _part_hits(model: Model, roles: Roles, n_jobs: int | None, part: Part) -> np.ndarray:
-    try:
-        return _hits(model, *roles.columns(part.frame), n_jobs)
-    except CellError as error:
-        raise CellError(part.start + error.row, error.column, error.problem) from None

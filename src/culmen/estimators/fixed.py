@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import copy
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, Self
 
-from culmen.blocks.base import Recipe
-from culmen.errors import DataError, warn
+import numpy as np
+
+from culmen.blocks.base import Recipe, ratio
+from culmen.blocks.joint import JointMoments
+from culmen.errors import DataError, listing, warn
 from culmen.estimators.base import Classifier
 from culmen.fitting.chunks import summarize
 from culmen.model.estimate import estimate
@@ -21,9 +25,10 @@ from culmen.tables.schema import Schema
 class _Learning:
     """A summary that may grow, and its model, which is estimated only when someone asks."""
 
-    def __init__(self, summary: Summary, recipe: Recipe, n_jobs: int | None) -> None:
-        self.summary, self.recipe, self.n_jobs = summary, recipe, n_jobs
-        self._model: Model | None = None
+    def __init__(
+        self, summary: Summary, recipe: Recipe, n_jobs: int | None, model: Model | None = None
+    ) -> None:
+        self.summary, self.recipe, self.n_jobs, self._model = summary, recipe, n_jobs, model
 
     @property
     def model(self) -> Model:
@@ -32,6 +37,45 @@ class _Learning:
             for note in self._model.notes:
                 warn(note)
         return self._model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle gets moments, as a model file does, and not the rows with gaps held for EM."""
+        settled = self._model and self._model.summary
+        return self._with(settled or self.summary.settled(self.n_jobs))
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # Learning more makes a new one.
+
+    def _with(self, summary: Summary) -> tuple[Any, ...]:
+        return _Learning, (summary, self.recipe, self.n_jobs, self._model)
+
+
+# What passes between a program's own processes is never stored, and must still merge exactly.
+ForkingPickler.register(_Learning, lambda learning: learning._with(learning.summary))
+
+
+def _merged(first: Summary, second: Summary) -> Summary:
+    """Both summaries as one, unless gaps that were filled for good would mislead the result.
+
+    A stored summary counts filled cells as if they were measured. That is refused where it would
+    more than double the error of a mean, as when one part never measured a column.
+    """
+    merged = first.merge(second)
+    if (whole := merged.open_moments) is None:
+        return merged
+    for part in first, second:
+        if isinstance(part.blocks["normal"], JointMoments):
+            own = part.over(merged.schema, merged.classes).blocks["normal"]
+            share = ratio(own.weight, merged.counts)[:, None]
+            misled = (share**2 * whole.observed > 4 * own.observed + 0.25).any(axis=0)
+            if misled.any():
+                names = np.array(merged.schema.names)[list(merged.schema.groups["normal"])]
+                raise DataError(
+                    f"A saved or pickled model had {listing(names[misled].tolist())} measured too "
+                    "seldom to be combined with these rows, since its gaps are filled for good. "
+                    "Learn from all the parts before saving, or fit a LazyFrame of them."
+                )
+    return merged
 
 
 class FixedClassifier(Classifier):
@@ -48,7 +92,7 @@ class FixedClassifier(Classifier):
         recipe = self._recipe()
         summary = self._summarize(X, y, sample_weight)
         model = estimate(summary, recipe, n_jobs=self.n_jobs)
-        self._learning = _Learning(summary, recipe, self.n_jobs)
+        self._learning = _Learning(summary, recipe, self.n_jobs, model)
         return self._adopt(model)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -61,13 +105,13 @@ class FixedClassifier(Classifier):
         if classes is not None:
             reserved = sort_classes(summary.classes + encode_labels(classes)[0])
             summary = summary.over(summary.schema, reserved)
-        return self._continue(summary if before is None else before.merge(summary))
+        return self._continue(summary if before is None else _merged(before, summary))
 
     def merge(self, other: Self) -> Self:
         """A new estimator, with this one's settings, that has learnt from the rows of both."""
         if type(other) is not type(self):
             raise DataError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
-        return copy.copy(self)._continue(self._summary().merge(other._summary()))
+        return copy.copy(self)._continue(_merged(self._summary(), other._summary()))
 
     def _summarize(self, X: Any, y: Any, weights: Any, like: Schema | None = None) -> Summary:
         if (parts := self._source(X, y, weights)) is None:

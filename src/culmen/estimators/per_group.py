@@ -4,26 +4,45 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+from msgspec.structs import replace
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.evaluation.parts import learn_groups
-from culmen.fitting.inputs import in_memory
+from culmen.fitting.inputs import in_memory, is_dask, open_source
+from culmen.fitting.scoring import accuracy, scored
 from culmen.model import file
 from culmen.model.explain import Explanation
 from culmen.model.grouped import Grouped
 from culmen.model.recipe import user_priors
 from culmen.tables.batch import Batch, Families, training_batch
 from culmen.tables.frames import like, open_table
-from culmen.tables.labels import check_weights, encode_labels
 from culmen.tables.schema import find
 from culmen.tables.values import Values
+
+if TYPE_CHECKING:
+    from culmen.fitting.parts import Roles, Source
+
+
+def _named(column: Any, names: Sequence[str]) -> str:
+    if isinstance(column, int | np.integer) and -len(names) <= column < len(names):
+        return names[int(column)]
+    if not isinstance(column, str):
+        raise DataError(f"{column!r} is not the name, or the position, of one of the columns of X.")
+    return names[find(column, names)]
+
+
+def _likeliest(model: Grouped, values: Values, n_jobs: int | None, objects: bool) -> np.ndarray:
+    """`objects` fixes the type in advance, which a lazy result needs."""
+    calls = model.likeliest(values, n_jobs)
+    labels, lost = model.labels[calls], calls < 0
+    return np.where(lost, np.array(None), labels) if objects or lost.any() else np.asarray(labels)
 
 
 def grouped_batch(
@@ -32,11 +51,7 @@ def grouped_batch(
     """A batch in which the column `by`, a name or a position, is categorical; and its name."""
     X, y, weights = in_memory(X, y, weights)
     names = open_table(X).names
-    if isinstance(by, int | np.integer) and -len(names) <= by < len(names):
-        by = names[by]
-    if not isinstance(by, str):
-        raise DataError("by must be the name, or the position, of one of the columns of X.")
-    by = names[find(by, names)]
+    by = _named(by, names)
     asked = families if isinstance(families, Mapping) else dict.fromkeys(names, families)
     chosen = {name: own for name, own in asked.items() if own} | {by: "categorical"}
     return training_batch(X, y, weights, families=chosen, n_jobs=n_jobs), by
@@ -65,16 +80,38 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         estimator.model_ = grouped
         return estimator
 
-    def _batch(self, X: Any, y: Any, weights: Any = None) -> tuple[Batch, str]:
+    @property
+    def _families(self) -> Families:
         if not isinstance(self.model, Classifier):
             raise DataError("PerGroup takes one of culmen's estimators, as in NaiveBayes().")
-        families = getattr(self.model, "families", None)
-        return grouped_batch(X, y, weights, self.by, families, self.model.n_jobs)
+        return getattr(self.model, "families", None)
+
+    def _batch(self, X: Any, y: Any, weights: Any = None) -> tuple[Batch, str]:
+        return grouped_batch(X, y, weights, self.by, self._families, self.model.n_jobs)
+
+    def _streamed(self, source: Source, roles: Roles) -> Grouped:
+        from culmen.tuning.passes import fit_source
+
+        names = tuple(roles.features)
+        by, families = _named(self.by, names), roles.families
+        if not (features := [name for name in names if name != by]):
+            raise DataError(f"There is no column to learn from besides {by!r}.")
+        if isinstance(families, Mapping):
+            # Positions count the column `by`, which is no feature of any group's model.
+            families = {_named(key, names): own for key, own in families.items()}
+            families.pop(by, None)
+        roles = roles._replace(features=features, by=by, families=families)
+        fitted = fit_source(source, roles, self.model._recipe(), self.model.n_jobs)
+        return replace(cast(Grouped, fitted.model), columns=names)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn each group's model from its own rows."""
-        batch, by = self._batch(X, y, sample_weight)
-        self.model_ = learn_groups(batch, self.model._recipe(), by, self.model.n_jobs)
+        """Learn each group's model from its own rows. A `LazyFrame` or Dask frame is streamed."""
+        parts = open_source(X, y, sample_weight, self._families, self.model.n_jobs)
+        if parts is not None and parts[1].named:
+            self.model_ = self._streamed(*parts)
+        else:
+            batch, by = self._batch(X, y, sample_weight)
+            self.model_ = learn_groups(batch, self.model._recipe(), by, self.model.n_jobs)
         for note in self.model_.notes:
             warn(note)
         return self
@@ -110,35 +147,26 @@ class PerGroup(ClassifierMixin, BaseEstimator):
             raise AttributeError("The model was fitted on columns without names.")
         return np.array(self._fitted.schema.names, object)
 
-    def _values(self, X: Any) -> Values:
-        return self._fitted.values(X, None, self.model.n_jobs)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Any:
         """(rows, classes): 0 for a class that the row's group lacks, NaN for an unseen group."""
-        return self._fitted.posterior(self._values(X), self.model.n_jobs)
+        return scored(X, self._fitted, Grouped.posterior, self.model.n_jobs)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Any:
         """The likeliest class of each row; `None` where its group has no model."""
-        probabilities = self.predict_proba(X)
-        labels, lost = self.classes_[probabilities.argmax(axis=1)], np.isnan(probabilities[:, 0])
-        return np.where(lost, np.array(None), labels) if lost.any() else np.asarray(labels)
+        return scored(X, self._fitted, _likeliest, self.model.n_jobs, objects=is_dask(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of labelled rows that are called right; a row with no model counts as wrong."""
-        calls, (classes, codes) = self.predict(X), encode_labels(y)
-        if len(codes) != len(calls) or not classes:
-            raise DataError(f"There are {len(calls):,} rows but {(codes >= 0).sum():,} labels.")
-        given = check_weights(sample_weight, len(codes))
-        weights = (codes >= 0) * (given if len(given) else 1.0)
-        return float(np.average(np.array(classes, object)[codes] == calls, weights=weights))
+        return accuracy(self._fitted, X, y, sample_weight, self.model.n_jobs)
 
-    def typicality(self, X: Any) -> np.ndarray:
+    def typicality(self, X: Any) -> Any:
         """As the estimators' `typicality`, laid out as `predict_proba` is."""
-        return self._fitted.typicality(self._values(X), self.model.n_jobs)
+        return scored(X, self._fitted, Grouped.typicality, self.model.n_jobs)
 
     def decide(self, X: Any, certainty: float = 0.0, costs: Any = None) -> Any:
         """As the estimators' `decide`. A row whose group has no model is `no_data`."""
-        table = self._fitted.decide(self._values(X), certainty, costs, self.model.n_jobs)
+        options = {"certainty": certainty, "costs": costs}
+        table = scored(X, self._fitted, Grouped.decide, self.model.n_jobs, **options)
         return like(table, X, rows=True)
 
     def explain(self, row: Any) -> Explanation:

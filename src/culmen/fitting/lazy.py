@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from culmen.errors import DataError
+from culmen.errors import CellError, DataError, warn
 from culmen.fitting.inputs import is_dask
 from culmen.fitting.parts import Roles, Stream
+from culmen.tables.batch import Mismatches, scoring_values
 from culmen.tables.labels import check_weights, encode_labels
-from culmen.tables.schema import find
+from culmen.tables.schema import Schema, find
+from culmen.tables.values import Values
 
 PART_CELLS = 1 << 21
 
@@ -44,6 +46,26 @@ class _Batches:
             yield from self.query.collect_batches(chunk_size=self.rows, engine="streaming")
         except pl.exceptions.ShapeError as error:
             raise DataError(f"X, y and the weights must have the same rows: {error}") from None
+
+
+def score_query(
+    X: pl.LazyFrame, schema: Schema, score: Callable[[Values], Any], n_jobs: int | None
+) -> Any:
+    """`score` of a query's rows, part by part, so that only the result need fit in memory."""
+    if schema.named and set(schema.names) <= set(X.collect_schema()):
+        X = X.select(pl.selectors.by_name(schema.names))
+    types, noted, start = X.collect_schema(), Mismatches(), 0
+    # No rows are enough to check the columns and the settings before the query runs.
+    results = [score(scoring_values(types.to_frame(), schema, noted, n_jobs))]
+    for part in _Batches(X, len(types)):
+        try:
+            results.append(score(scoring_values(part, schema, noted, n_jobs)))
+        except CellError as error:
+            raise CellError(start + error.row, error.column, error.problem) from None
+        start += part.height
+    for message in noted.messages():
+        warn(message)
+    return np.concatenate(results) if isinstance(results[0], np.ndarray) else pl.concat(results)
 
 
 def stream(X: pl.LazyFrame, y: Any, weights: Any, n_jobs: int | None) -> tuple[Stream, Roles]:

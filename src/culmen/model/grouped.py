@@ -150,6 +150,11 @@ class Grouped(Record, frozen=True):
         """(rows, classes): 0 for a class that the row's group lacks, NaN for an unseen group."""
         return self._table(values, lambda model, own: model.posterior(own, n_jobs=n_jobs))
 
+    def likeliest(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        """The index of each row's most probable class, or -1 for an unseen group."""
+        chances = self.posterior(values, n_jobs)
+        return np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
+
     def typicality(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """Laid out as `posterior` is."""
         return self._table(values, lambda model, own: model.typicality(own, n_jobs))

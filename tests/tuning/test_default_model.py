@@ -208,7 +208,7 @@ def test_one_wild_typo_spoils_little(birds):
 def test_constant_and_copied_columns(birds):
     X, y = birds.select(MEASURES), birds["species"]
     X = X.with_columns(site=1.0, twin=pl.col("body_mass_g"))
-    with pytest.warns(DataWarning, match="site"):
+    with pytest.warns(DataWarning, match="site"), pytest.warns(DataWarning, match="twin"):
         model = BayesClassifier().fit(X, y)
     assert model.score(X, y) > 0.98
     np.testing.assert_array_equal(

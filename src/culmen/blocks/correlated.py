@@ -41,6 +41,13 @@ class Correlated(Record, frozen=True, tag="correlated"):
             raise ValueError("a covariance is not positive definite")
         return factor
 
+    @property
+    def is_definite(self) -> bool:
+        try:
+            return bool(self.factor.size)
+        except ValueError:
+            return False
+
     @cached_property
     def whitener(self) -> np.ndarray:
         """Inverses of `factor`, with rows padded to a multiple of 4."""

@@ -29,7 +29,9 @@ class Power(Record, frozen=True, tag="power"):
         log = np.where(
             power == 0, abs(y), np.log1p(power * abs(y)) / np.where(power == 0, 1, power)
         )
-        return np.asarray(self.centre + self.scale * np.sign(y) * np.expm1(np.minimum(log, 500.0)))
+        # Held where the square of the result is still finite.
+        log = np.minimum(log, min(np.log1p(1e145 / self.scale), 700.0))
+        return np.asarray(self.centre + self.scale * np.sign(y) * np.expm1(log))
 
     def log_slope(self, x: np.ndarray) -> np.ndarray:
         """The log of the derivative, which turns a density of the result into one of x."""

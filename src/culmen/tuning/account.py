@@ -1,8 +1,14 @@
-"""What the search chose, in plain words."""
+"""What the search chose and noticed, in plain words."""
 
 import numpy as np
 
+from culmen.blocks.covariance import redundant
+from culmen.blocks.joint import JointMoments
+from culmen.blocks.normal import named
 from culmen.model.term import Lookup, Power
+from culmen.tables.batch import Batch
+from culmen.tables.labels import NO_WEIGHTS
+from culmen.tables.values import as_columns
 from culmen.tuning.search import Choice
 from culmen.tuning.trials import Result
 
@@ -29,7 +35,8 @@ def account(choice: Choice) -> str:
     traits = [others[0]]
     if choice.densities:
         result = choice.densities[0][0]
-        shape, transforms = result.shape, result.trial.bench.view.transforms
+        shape, view = result.shape, result.trial.bench.view
+        transforms = view.transforms
         if (most := result.trial.sizes.max()) > 1:
             traits = [f"up to {most} clusters within each class"]
         if 0.2 <= shape.shrinkage < 1.0 and result.trial.bench.full:
@@ -38,8 +45,30 @@ def account(choice: Choice) -> str:
             traits.append("heavy tails" if shape.dof <= 12 else "slightly heavy tails")
         if shaped := sum(isinstance(own, Power) and own.power != 1.0 for own in transforms):
             traits.append(f"{shaped} skewed column{'s' * (shaped > 1)} transformed")
-        if any(isinstance(own, Lookup) for own in transforms):
+        related = result.trial.bench.full and shape.shrinkage < 1.0 and len(set(view.columns)) > 1
+        if related and any(isinstance(own, Lookup) for own in transforms):
             traits.append("categories correlated with other columns")
     rest = [other for other in dict.fromkeys(others) if other != others[0]]
     blend = " and ".join(filter(None, [", ".join(rest[:-1]), *rest[-1:]]))
     return ", ".join(traits) + (f"; blended with {blend}" if rest else "")
+
+
+def note_copies(sample: Batch) -> tuple[str, ...]:
+    """Name the numeric columns that follow from others, where the complete rows can show that."""
+    numeric, count = sample.schema.groups.get("normal", ()), len(sample.codes)
+    if not 1 < len(numeric) <= min(count // 2, 256):
+        return ()
+    own = sample.select(numeric)
+    # Rows count once each, since a few heavy ones would make any columns look dependent.
+    rows = as_columns(own.values), own.codes, NO_WEIGHTS, len(own.classes)
+    moments, gappy = JointMoments.of_rows(*rows, pooled=True)
+    if len(gappy) > count // 4:
+        return ()
+    # Two columns with a wild typo in the same row look like copies too.
+    tame = moments.scatter[0].diagonal() > 1.5 * np.ptp(moments.bounds, axis=0) ** 2
+    if len(varying := np.flatnonzero(moments.spread[0] & tame)) < 2:
+        return ()
+    if not len(copies := varying[redundant(moments.select(varying))]):
+        return ()
+    shown = named(own.schema.names, copies)
+    return (f"It follows exactly from other columns, which the model allows for: {shown}.",)

@@ -11,6 +11,7 @@ from msgspec.structs import replace as replace_fields
 
 from culmen.blocks.base import Recipe
 from culmen.blocks.categorical import LevelCounts
+from culmen.blocks.correlated import Correlated
 from culmen.blocks.offset import Offset
 from culmen.errors import DataError
 from culmen.fitting.chunks import merge_chunks, summarize
@@ -22,7 +23,7 @@ from culmen.model.summary import Summary
 from culmen.model.term import Term
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Label, Schema
-from culmen.tuning.account import account
+from culmen.tuning.account import account, note_copies
 from culmen.tuning.guard import Reach, guard_shape
 from culmen.tuning.histograms import Histograms, smoothed
 from culmen.tuning.judge import Judge
@@ -97,6 +98,7 @@ class TunedPlan:
     histograms: Histograms | None
     offset: np.ndarray
     account: str
+    notes: tuple[str, ...]
     scale: float
     """What weights are multiplied by, so that a usual row counts as at least one."""
 
@@ -160,7 +162,13 @@ class TunedPlan:
             moments, lost = summary.seen[source.lens]
             parts = Parts(moments[source.split], sizes, view.units, lost)
             components = parts.components(source.shape)
-            density = parts.mixed(source.reach.applied(components) if source.reach else components)
+            components = source.reach.applied(components) if source.reach else components
+            if isinstance(components, Correlated) and not components.is_definite:
+                raise DataError(
+                    "No covariance fits these values and weights. Check both for typos, or use "
+                    "the naive model."
+                )
+            density = parts.mixed(components)
             terms.append(
                 Term(view.columns, density, view.transforms, source.weight, bool(source.reach))
             )
@@ -176,6 +184,7 @@ class TunedPlan:
             counts=plain.counts / self.scale,
             terms=tuple(terms),
             account=self.account,
+            notes=(*plain.notes, *self.notes),
             learned=None,
         )
 
@@ -216,7 +225,8 @@ def tune(recipe: Recipe, batch: Batch, n_jobs: int | None = None) -> TunedPlan:
         )
     seed = recipe.random_state
     with serial_blas():
-        choice = search(Judge(tuning_sample(batch, seed), seed, n_jobs), seed)
+        judge = Judge(tuning_sample(batch, seed), seed, n_jobs)
+        choice, notes = search(judge, seed), note_copies(judge.sample)
         wanted: list[_Wanted] = [(r.trial, r.shape, weight, None) for r, weight in choice.densities]
         if choice.guard is not None:
             wanted.append((choice.guard[0], guard_shape(choice.guard[0]), 0.0, choice.guard[1]))
@@ -235,6 +245,7 @@ def tune(recipe: Recipe, batch: Batch, n_jobs: int | None = None) -> TunedPlan:
         choice.histograms,
         choice.offset,
         account(choice),
+        notes,
         scale,
     )
 
@@ -258,9 +269,13 @@ def _arrange(
         splits: list[Clusters | None] = [None] * len(trials)
         if clustered := [i for i, trial in enumerate(trials) if trial.sizes.max() > 1]:
             rows = scaled(bench.fill(codes).values, bench.unit) if bench.gaps else bench.scaled[0]
+            # The rows as `TunedPlan` will sort them, which fills even a few gaps by class.
+            final = bench.view.of(judge.sample.values)
+            if filler is not None:
+                final = filler.fill(final, codes, judge.weights).values
             for i in clustered:
                 splits[i] = Clusters.learn(
                     rows, codes, judge.weights, trials[i].sizes, trials[i].seed
-                )
+                ).recounted(scaled(final, bench.unit), codes)
         lenses.append(_Lens(bench.view, bench.full, filler, splits))
     return lenses, sources

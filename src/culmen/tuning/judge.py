@@ -37,6 +37,10 @@ class Judge:
         # A class of one row cannot be learnt without it, so that row judges nothing.
         rows = self.weights * (self.sizes[sample.codes] > 1)
         self.judged = int((rows > 0).sum())
+        if self.judged and len(sample.weights):
+            # A few heavy rows prove no more than a few rows, so the total is held near Kish's
+            # effective size. The slack spares coarse tables, whose repeats are partly real.
+            rows *= min(1.0, 3.0 * rows.sum() / (rows @ rows))
         self._by_length = {}
         for count in (edges[self.quick], self.count):
             base = self.relative(priors + np.zeros(count))

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from culmen import limits
 from culmen.kernels.numbering import Numbering
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 
 MOST_ROWS = 20_000
+_MOST_SCORES = 4e6
+"""Classes x rows. The search holds about a dozen such tables."""
 _KEPT_OF_EACH = 200
 """Rows of a rare class that are kept however large the table is."""
 
@@ -20,14 +23,21 @@ def tuning_sample(batch: Batch, seed: int) -> Batch:
     """
     weights = batch.row_weights
     width, classes = batch.values.width, len(batch.classes)
-    most = int(np.clip(2e9 / (classes * min(width, 400) * width), 3000, MOST_ROWS))
+    remedy = "Use the linear, quadratic or naive model."
+    limits.require(classes, limits.TUNED_CLASSES, "classes for the default model", remedy)
+    affordable = min(2e9 / (min(width, 400) * width), _MOST_SCORES) / classes
+    most = int(np.clip(affordable, 3000, MOST_ROWS))
     rows = np.flatnonzero(weights)
     weights = weights[rows]
     if len(rows) > most:
-        counts = np.bincount(batch.codes[rows], minlength=classes)
-        kept = np.maximum(counts * (most / len(rows)), min(_KEPT_OF_EACH, max(most // classes, 10)))
-        chance = np.minimum(kept / counts, 1.0)[batch.codes[rows]]
+        codes = batch.codes[rows]
+        counts = np.bincount(codes, minlength=classes)
+        least = min(_KEPT_OF_EACH, max(most // classes, 10 if classes <= 1000 else 5))
+        chance = np.minimum(np.maximum(counts * (most / len(rows)), least) / counts, 1.0)[codes]
         drawn = np.random.default_rng(seed).random(len(rows)) < chance
+        # Among many classes, chance leaves some with no row.
+        for c in np.flatnonzero(np.bincount(codes[drawn], minlength=classes) == 0):
+            drawn[np.flatnonzero(codes == c)[:least]] = True
         rows, weights = rows[drawn], (weights / chance)[drawn]
         return _weighted(batch.take(rows), weights)
     return _with_repeats_settled(batch.take(rows), weights, most)
@@ -35,7 +45,25 @@ def tuning_sample(batch: Batch, seed: int) -> Batch:
 
 def _weighted(sample: Batch, weights: np.ndarray) -> Batch:
     even = (weights == weights[0]).all()
-    return replace(sample, weights=NO_WEIGHTS if even else weights / weights.mean())
+    # A row far lighter than this is lost in the rounding of the others' sums of squares.
+    scaled = np.maximum(weights / weights.mean(), 1e-6)
+    return replace(sample, weights=NO_WEIGHTS if even else scaled)
+
+
+def _numbered(cells: np.ndarray) -> Numbering:
+    return Numbering(np.nan_to_num(cells, nan=np.inf) + 0.0, 1)
+
+
+def _finely_measured(cells: np.ndarray, numeric: tuple[int, ...]) -> bool:
+    """Whether two subjects would hardly agree in every cell, given each class's distinct rows."""
+    steps = np.diff(np.sort(cells, axis=0), axis=0)
+    if np.log((steps > 0).sum(axis=0) + 1).sum() > np.log(100 * len(cells)):
+        return True
+    # A column or two cannot show that many values. But chance repeats would cross classes too,
+    # and would come from a coarse scale, whose steps are even.
+    gaps = (own[own > 0] for own in steps.T[list(numeric)])
+    uneven = any(len(own) >= 8 and np.median(own) > 2.25 * own.min() for own in gaps)
+    return uneven and len(_numbered(cells).firsts) == len(cells)
 
 
 def _with_repeats_settled(sample: Batch, weights: np.ndarray, most: int) -> Batch:
@@ -45,14 +73,11 @@ def _with_repeats_settled(sample: Batch, weights: np.ndarray, most: int) -> Batc
     folds. Where few rows are possible, repeats are different subjects, and folds should share them.
     """
     cells = sample.values.dense()
-    numbering = Numbering(
-        np.column_stack([np.nan_to_num(cells, nan=np.inf) + 0.0, sample.codes]), 1
-    )
+    numbering = _numbered(np.column_stack([cells, sample.codes]))
     if len(numbering.firsts) == len(cells) and weights.max() < 1.5:
         return _weighted(sample, weights)
     firsts, weights = numbering.firsts, np.bincount(numbering.codes(), weights)
-    distinct = (np.diff(np.sort(cells[firsts], axis=0), axis=0) > 0).sum(axis=0) + 1
-    if np.log(distinct).sum() > np.log(100 * len(firsts)):
+    if _finely_measured(cells[firsts], sample.schema.groups.get("normal", ())):
         return _weighted(sample.take(firsts), weights)
     copies = np.maximum(np.rint(weights * min(1.0, most / weights.sum())), 1).astype(np.int64)
     return _weighted(sample.take(np.repeat(firsts, copies)), np.repeat(weights / copies, copies))

@@ -50,7 +50,7 @@ def search(judge: Judge, seed: int) -> Choice:
     if (levels := indicators(sample, categories)).columns:
         view = best.trial.bench.view.join(levels) if best else levels
         mixed = _single(Bench(judge, view), found, [])
-        best = mixed if best is None or better(mixed, best) else best
+        best = mixed if best is None or better(mixed.loss, best.loss) else best
     if best and best.trial.bench.full:
         found += _mixtures(best, seed)
     histograms = None
@@ -67,7 +67,7 @@ def _best(results: list[Result]) -> Result:
     """The earliest, and so simplest, of those that no later one clearly beats."""
     best = results[0]
     for other in results[1:]:
-        best = other if better(other, best) else best
+        best = other if better(other.loss, best.loss) else best
     return best
 
 
@@ -138,9 +138,13 @@ def _weighed(
     ridge = np.append(3.0 + 0.15 * margins**2, np.full(free, 2.0))
     floor = np.append(np.zeros(count), np.full(free, -np.inf))
     if found and judge.judged < 8:
-        floor[1] = 1 / (1 + judge.judged)  # Too few rows to judge: trust the heavy-tailed density.
+        # Too few rows to judge, so trust the heavy-tailed density a little. Chance alone gives it
+        # margins that grow with the columns.
+        floor[1] = 1 / ((1 + judge.judged) * found[1].trial.bench.values.width)
+        ridge *= (8 / max(judge.judged, 1)) ** 2  # And a run of so few right calls is often luck.
     start = np.maximum(np.append(1 / (count * (1 + margins)), np.zeros(free)), floor)
     stack = np.array(scores)
+    del scores
     weights = judge.weigh(stack, np.diag(ridge), start, 1e-3, floor=floor)[0]
     # Sources that add little are not worth their time and their room in the file.
     say = weights[:count] * margins

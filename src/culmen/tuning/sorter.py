@@ -19,7 +19,9 @@ from culmen.tables.values import Columns
 from culmen.tuning.shapes import Moments, Parts, Shape
 
 SMALLEST = 4
-"""The fewest rows in a cluster, so that no component of a saved model is somebody's row."""
+"""The fewest rows with which a cluster survives k-means."""
+SMALLEST_SAVED = 3
+"""The rows of a smaller cluster could be worked out from its mean and covariance in a file."""
 
 
 class Filled(NamedTuple):
@@ -93,6 +95,12 @@ class Clusters(NamedTuple):
             if round_ in (0, 5, 7):
                 found = found._without_small(counts, SMALLEST if round_ else 1)
         return found
+
+    def recounted(self, rows: np.ndarray, codes: np.ndarray) -> Clusters:
+        """With no cluster too small, which the last move of the centres may have made one."""
+        parts = self.assign(rows, codes)
+        counts = np.bincount(parts[parts >= 0], minlength=len(self.centres))
+        return self._without_small(counts, SMALLEST_SAVED)
 
     def _without_small(self, counts: np.ndarray, least: int) -> Clusters:
         if counts.min() >= least:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -80,7 +80,9 @@ class Trial:
         self.bench, self.sizes, self.seed = bench, sizes, seed
         self._scaled = bench.scaled if sizes.max() > 1 else None
         self._parts: dict[int, Parts] = {}
-        self._tried: dict[Shape, Result] = {}
+        # Scores are large, so only those of the shapes that won a climb are kept.
+        self._losses: dict[Shape, float] = {}
+        self._winners: dict[Shape, Result] = {}
 
     def parts(self, fold: int) -> Parts:
         """The moments of a fold's training rows."""
@@ -103,35 +105,41 @@ class Trial:
 
         return np.concatenate(self.bench.each_fold(one, folds), axis=1)
 
-    def run(self, shape: Shape) -> Result:
-        if shape not in self._tried:
-            judge = self.bench.judge
-            scores = judge.relative(self.score(shape, range(judge.quick)))
-            self._tried[shape] = Result(self, shape, judge.loss(scores), scores)
-        return self._tried[shape]
+    def _run(self, shape: Shape) -> Result:
+        if shape in self._winners:
+            return self._winners[shape]
+        judge = self.bench.judge
+        scores = judge.relative(self.score(shape, range(judge.quick)))
+        self._losses[shape] = judge.loss(scores)
+        return Result(self, shape, self._losses[shape], scores)
+
+    def _challenge(self, holder: Result, shape: Shape) -> Result:
+        """The result of `shape` if that is clearly better, and otherwise `holder`."""
+        if not better(self._losses.get(shape, -np.inf), holder.loss):
+            return holder
+        return other if better((other := self._run(shape)).loss, holder.loss) else holder
 
     def climb(self, starts: list[Shape], settings: tuple[str, ...]) -> Result:
         """From the best start, move each setting along its ladder while that clearly helps."""
-        best = self.run(starts[0])
-        for start in starts[1:]:
-            best = other if better(other := self.run(start), best) else best
+        best = reduce(self._challenge, starts[1:], self._run(starts[0]))
         for name in settings:
             if name == "shrinkage" and not (self.bench.full and self.bench.values.width > 1):
                 continue
-            ladder, before = LADDERS[name], best
+            ladder, before = LADDERS[name], best.shape
             for direction in (1, -1):
                 while (
                     0 <= (rung := ladder.index(getattr(best.shape, name)) + direction) < len(ladder)
                 ):
-                    other = self.run(best.shape._replace(**{name: ladder[rung]}))
-                    if not better(other, best):
+                    other = self._challenge(best, best.shape._replace(**{name: ladder[rung]}))
+                    if other is best:
                         break
                     best = other
-                if best is not before:
+                if best.shape != before:
                     break
+        self._winners[best.shape] = best
         return best
 
 
-def better(challenger: Result, holder: Result) -> bool:
+def better(challenger: float, holder: float) -> bool:
     """Whether a loss is lower by enough to be worth a change."""
-    return challenger.loss < holder.loss * 0.999 - 0.1
+    return challenger < holder * 0.999 - 0.1

@@ -15,9 +15,8 @@ from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.schema import Schema
 from culmen.tables.values import Columns, Values, as_columns
 
-_INDICATORS_A_COLUMN = 12
-_INDICATORS = 256
-"""Rarer levels than these share the absence of them all."""
+_INDICATORS_A_COLUMN, _INDICATORS = 12, 256
+"""The most levels that get an input of their own, in one column and in all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +74,8 @@ class Numbers:
         back = most - np.fmax.reduce(np.where(self._ordered < most, self._ordered, np.nan))
         self._overshoot = np.maximum([inner[0] - least, most - inner[1]], [step, back])
         self._usual = np.where(high > low, [low, high], [least, most])
-        self._unit = (self._usual[1] - self._usual[0]) / 4
+        # A transform may square a wild cell, and its moments square it again.
+        self._unit = np.maximum((self._usual[1] - self._usual[0]) / 4, (most - least) * 1e-60)
         self._views: dict[bytes, View] = {}
 
     @cached_property
@@ -119,9 +119,11 @@ class Numbers:
         best = (gains > gains.max(axis=0) - 1e-8).argmax(axis=0) * (gains.max(axis=0) > least_gain)
         if best.tobytes() not in self._views:
             chosen = terms[best, np.arange(len(best))]
-            low, high = powered(Columns.of_matrix(self._usual), chosen).dense()
+            marks = Columns.of_matrix(np.vstack([self._usual, self._ends]))
+            low, high, least, most = powered(marks, chosen).dense()
             transforms = tuple(Power(*own) for own in chosen.tolist())
-            self._views[best.tobytes()] = View(self._columns, transforms, (high - low) / 4)
+            units = np.maximum((high - low) / 4, (most - least) * 1e-60)
+            self._views[best.tobytes()] = View(self._columns, transforms, units)
         return self._views[best.tobytes()]
 
     def binned(self, bins: int) -> View:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from culmen.blocks.correlated import Correlated
 from culmen.blocks.offset import Offset
 from culmen.errors import DataError
 from culmen.fitting.chunks import merge_chunks, summarize
-from culmen.kernels.threads import serial_blas
+from culmen.kernels.threads import serial_blas, spans
 from culmen.model.estimate import estimate, require_classes
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
@@ -34,6 +35,7 @@ from culmen.tuning.sorter import Clusters, Filled, Filler, moments_of, scaled
 from culmen.tuning.trials import Bench, Trial
 from culmen.tuning.views import View
 
+_PIECE_CELLS = 1 << 18
 _Wanted = tuple[Trial, Shape, float, Reach | None]
 
 
@@ -111,7 +113,7 @@ class TunedPlan:
             batch = replace(batch, weights=batch.row_weights * self.scale)
         views = [lens.view.over(self.schema, batch.schema) for lens in self.lenses]
 
-        def work(part: Batch) -> TunedSummary:
+        def look(part: Batch) -> TunedSummary:
             seen = [self._look(part, *pair) for pair in zip(self.lenses, views, strict=True)]
             bins, view = None, self.histograms and self.histograms.bins
             if view and view.columns:
@@ -126,6 +128,13 @@ class TunedPlan:
             for lens in self.lenses
             for split in lens.splits
         )
+        # A lens makes several copies of its rows, so it takes a chunk in small pieces.
+        size = max(max(_PIECE_CELLS, 8 * cells) // batch.values.width, 64)
+
+        def work(part: Batch) -> TunedSummary:
+            pieces = spans(part.values.count, size) or [(0, 0)]
+            return reduce(TunedSummary.merge, (look(part.slice(*span)) for span in pieces))
+
         return replace(merge_chunks(batch, work, cells, n_jobs), plain=plain)
 
     def _sizes(self, split: Clusters | None) -> np.ndarray:

@@ -29,22 +29,13 @@ from culmen.blocks.mixture import Mixture
 from culmen.model import describe
 from culmen.model.term import Power, Term
 
-DO_NOT_APPLY = {
-    BayesClassifier: {
-        "check_sample_weight_equivalence_on_dense_data": (
-            "Its shape is chosen on folds of rows. The copies of a repeated row may fall in "
-            "different folds, and a weighted row cannot."
-        )
-    }
-}
-
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("cls", [*MODELS, BayesClassifier])
 def test_scikit_learns_checks(cls, quiet):
     results = check_estimator(cls(), on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert failed.keys() <= DO_NOT_APPLY.get(cls, {}).keys(), failed
+    assert not failed
 
 
 def test_pipelines_and_searches(cls):

@@ -141,6 +141,17 @@ def test_units_and_column_order_change_nothing(seed, gaps):
     )
 
 
+@pytest.mark.parametrize("columns", [["a", "b", "c", "kind"], ["kind"]])
+def test_row_order_changes_nothing(columns):
+    X, y = mixed_table(1, gaps=0.1)
+    X, order = X.select(columns), np.random.default_rng(0).permutation(len(y))
+    np.testing.assert_allclose(
+        BayesClassifier().fit(X[order], y[order]).predict_proba(X),
+        BayesClassifier().fit(X, y).predict_proba(X),
+        atol=1e-9,
+    )
+
+
 def test_a_seed_settles_every_bit_for_any_thread_count():
     X, y = make_moons(6000, noise=0.3, random_state=0)
     one, many = (BayesClassifier(n_jobs=n).fit(X, y).predict_proba(X) for n in (1, 3))

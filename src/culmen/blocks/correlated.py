@@ -21,6 +21,12 @@ _WIDE = 64
 """Columns from which a row of mostly gaps costs more than a call from Python."""
 
 
+def _present(columns: Columns) -> np.ndarray | None:
+    """The columns that are not absent, if that is some but not all."""
+    present = np.flatnonzero(~columns.absent)
+    return present if 0 < len(present) < columns.width else None
+
+
 class Correlated(Record, frozen=True, tag="correlated"):
     """A mean for each class, and a covariance for each or one for all."""
 
@@ -116,7 +122,7 @@ class Correlated(Record, frozen=True, tag="correlated"):
 
     def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
         columns = as_columns(values)
-        if columns.partial and 0 < len(present := np.flatnonzero(~columns.absent)) < columns.width:
+        if columns.partial and (present := _present(columns)) is not None:
             return self.marginal(present).log_likelihood(columns.select(present), relative)
         out = new_scores(len(self.mean), columns.count)
         if relative and (slopes := self.slopes) is not None:
@@ -195,6 +201,8 @@ class Correlated(Record, frozen=True, tag="correlated"):
     def distances(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
         """Squared Mahalanobis distances (classes, rows) over the observed cells; their number."""
         columns = as_columns(values)
+        if columns.partial and (present := _present(columns)) is not None:
+            return self.marginal(present).distances(columns.select(present))
         scores, dimensions = (
             new_scores(len(self.mean), columns.count),
             np.full(values.count, values.width),

@@ -80,7 +80,7 @@ def progress(wanted: bool) -> Iterator[Callable[[float], None]]:
 
 @cache
 def _say_why_it_waits() -> None:
-    tell("Compiling for this machine. This happens once; later runs start quickly.")
+    tell("Compiling for this machine. Where the result can be cached, this happens once.")
 
 
 @contextmanager

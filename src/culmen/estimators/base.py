@@ -23,7 +23,7 @@ from culmen.model.explain import Explanation, explain
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
 from culmen.tables.batch import Batch, scoring_values, training_batch
-from culmen.tables.frames import like
+from culmen.tables.frames import library_of, like
 from culmen.tables.schema import Schema
 from culmen.tables.values import Values
 
@@ -40,6 +40,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     priors: Any
     n_jobs: int | None
     _model: Model
+    _library: Any = None
+    """An empty frame of the library that the training table came in."""
 
     def _recipe(self) -> Recipe:
         thread_count(self.n_jobs)
@@ -57,6 +59,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _source(self, X: Any, y: Any, weights: Any) -> tuple[Source, Roles] | None:
         """The parts of a lazy or a Dask table; `None` for one in memory."""
+        self._library = library_of(X)
         return open_source(X, y, weights, getattr(self, "families", None), self.n_jobs)
 
     def _adopt(self, model: Model) -> Self:
@@ -175,7 +178,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return other
 
     def sample(self, n: int, random_state: Any = None) -> tuple[Any, np.ndarray]:
-        """Draw `n` new rows and their labels: an array, or a Polars frame if columns have names."""
+        """Draw `n` new rows and their labels: an array, or a frame if columns have names."""
         if not isinstance(n, int | np.integer) or n < 0:
             raise DataError(f"n must be a whole number, 0 or more, not {n!r}.")
         schema = self.model_.schema
@@ -191,7 +194,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return pl.Series(name, schema.levels[name], pl.String).gather(series.cast(pl.UInt32))
 
         frame = pl.DataFrame([column(name, rows[:, j]) for j, name in enumerate(schema.names)])
-        return frame, self.classes_[codes]
+        return like(frame, self._library), self.classes_[codes]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `culmen.load` and the command line."""

@@ -10,9 +10,6 @@ from culmen.errors import DataError, listing
 from culmen.estimators.fixed import FixedClassifier
 from culmen.evaluation.canonical import Canonical, canonical
 from culmen.model.model import Model
-from culmen.model.summary import Summary
-from culmen.tables.cells import is_a
-from culmen.tables.schema import Schema
 from culmen.tables.values import Values
 
 
@@ -58,23 +55,11 @@ class LinearDiscriminant(TransformerMixin, FixedClassifier):
         self.shrinkage = shrinkage
         self.n_jobs = n_jobs
 
-    def _summarize(self, X: Any, y: Any, weights: Any, like: Schema | None = None) -> Summary:
-        self._answer_like(X)
-        return super()._summarize(X, y, weights, like)
-
-    def _answer_like(self, X: Any) -> None:
-        """Keep a frame with nothing in it, by which `canonical_` knows the caller's library."""
-        self._library = None
-        if is_a(X, "pandas", "DataFrame"):
-            self._library = type(X)()
-        elif is_a(X, "pyarrow", "Table"):
-            self._library = X.from_pydict({})
-
     @property
     def canonical_(self) -> Canonical:
         """Eigenvalues, canonical correlations, Wilks' lambda, and three kinds of coefficients."""
         try:
-            return replace(_analysis(self.model_), source=vars(self).get("_library"))
+            return replace(_analysis(self.model_), source=self._library)
         except DataError as error:
             raise _NoAnalysis(str(error)) from None
 

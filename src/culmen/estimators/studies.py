@@ -9,7 +9,6 @@ from sklearn.base import clone
 
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
-from culmen.estimators.linear import LinearDiscriminant
 from culmen.estimators.loading import wrap
 from culmen.estimators.per_group import PerGroup, grouped_batch
 from culmen.evaluation.folds import are_frequencies
@@ -20,7 +19,7 @@ from culmen.evaluation.study import rank, study
 from culmen.fitting.inputs import in_memory
 from culmen.model.recipe import make_recipe
 from culmen.tables.batch import training_batch
-from culmen.tables.frames import like, open_table
+from culmen.tables.frames import library_of, like, open_table
 
 
 def _require(model: Any, *kinds: type) -> None:
@@ -80,8 +79,8 @@ def evaluate(
     for own in (result, *result.parts.values()):
         own.estimator, own.source = wrap(own.fitted), X
         getattr(own.estimator, "model", own.estimator).n_jobs = inner.n_jobs
-        if isinstance(own.estimator, LinearDiscriminant):
-            own.estimator._answer_like(X)
+        if isinstance(own.estimator, Classifier):
+            own.estimator._library = library_of(X)
     if isinstance(model, PerGroup):
         result.estimator.set_params(model=clone(inner), by=model.by)
     return result

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.mixture import Mixture
 from culmen.model import describe
 from culmen.model.model import Model
-from culmen.model.term import Power, Term
+from culmen.model.term import Power
 from culmen.tables.values import Columns
 
 
@@ -21,25 +19,6 @@ def only(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) -> 
     for j, array in zip(columns, points, strict=True):
         arrays[j] = np.ascontiguousarray(array, np.float64).ravel()
     return Columns.of_arrays(arrays, points[0].size)
-
-
-def narrowed(model: Model, columns: Sequence[int]) -> Model:
-    """The same model for rows made by `only`, spared its wide covariances in `typicality`."""
-    terms = [_narrow(term, columns) for term in model.terms if set(columns) & set(term.columns)]
-    return replace(model, terms=tuple(terms))
-
-
-def _narrow(term: Term, columns: Sequence[int]) -> Term:
-    kept, density = np.flatnonzero(np.isin(term.index, columns)), term.density
-    if isinstance(density, Correlated):
-        density = density.marginal(kept)
-    elif isinstance(density, Mixture) and isinstance(density.components, Correlated):
-        density = replace(density, components=density.components.marginal(kept))
-    else:
-        return term
-    transforms = term.transforms and tuple(term.transforms[i] for i in kept)
-    own = tuple(term.index[kept].tolist())
-    return replace(term, columns=own, density=density, transforms=transforms)
 
 
 def described(model: Model) -> set[int]:

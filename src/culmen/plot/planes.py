@@ -113,8 +113,9 @@ def regions(
     new = subject.point(point, chosen)
     ax = style.canvas(ax)
     _frame(ax, subject, chosen, new)
-    narrow = fitted.narrowed(subject.model, chosen)
-    work = max(10, sum(len(term.columns) for term in narrow.terms)) * len(narrow.classes)
+    cost = sum(len(set(term.columns) & set(chosen)) for term in subject.model.terms)
+    # A density of independent columns visits the absent ones too.
+    work = max(10, cost, len(subject.model.schema.names)) * len(subject.model.classes)
     side = int(
         np.clip((_GRID_WORK / work) ** (1 / len(chosen)), 24, 800 if len(chosen) == 1 else 220)
     )
@@ -126,8 +127,8 @@ def regions(
         for j, values in zip(chosen, grid, strict=True)
     ]
     rows = fitted.only(subject.model, chosen, cells)
-    chances = narrow.posterior(rows).reshape(*grid[0].shape, -1)
-    fit = fit_and_presence(narrow, rows)[0].reshape(grid[0].shape)
+    chances = subject.model.posterior(rows).reshape(*grid[0].shape, -1)
+    fit = fit_and_presence(subject.model, rows)[0].reshape(grid[0].shape)
     keys: list[style.Entry] = []
     if (chances.max(axis=-1) < certainty).any():
         band = Patch(facecolor="none", edgecolor=_UNDECIDED, hatch="////", linewidth=0.5)

@@ -44,6 +44,8 @@ def open_table(data: Any) -> Table:
             return _from_sparse(data)
         if _is_frame_like(data):
             return _from_polars(_to_polars(data))
+        if hasattr(data, "to_frame"):
+            raise DataError("Expected a table, but got one Series. Pass X.to_frame().")
         data = _to_array(data)
     if data.ndim != 2:
         raise DataError(
@@ -151,6 +153,13 @@ def _from_sparse(data: Any) -> Table:
         raise DataError("A sparse matrix holds counts, not categories. Pass a dense table.")
 
     return Table(default_names(matrix.shape[1]), False, matrix.shape[0], column, SparseRows(matrix))
+
+
+def library_of(data: Any) -> Any:
+    """A frame with nothing in it, from which `like` can later tell the library of `data`."""
+    if is_a(data, "pandas", "DataFrame"):
+        return type(data)()
+    return data.from_pydict({}) if is_a(data, "pyarrow", "Table") else None
 
 
 def like(result: pl.DataFrame, source: Any, rows: bool = False) -> Any:

@@ -13,12 +13,18 @@ from culmen.tuning.search import Choice
 from culmen.tuning.trials import Result
 
 
+def _only_categories(result: Result) -> bool:
+    return all(isinstance(own, Lookup) for own in result.trial.bench.view.transforms)
+
+
 def _structure(result: Result) -> str:
     shape, trial = result.shape, result.trial
     if trial.sizes.max() > 1:
         return "clusters within each class"
     if not trial.bench.full or shape.shrinkage == 1.0:
         return "independent columns"
+    if _only_categories(result):
+        return "categories that go together"
     # With far more pretend rows than real ones, the classes hardly differ.
     if shape.pretend >= 10 * trial.bench.judge.sizes.max():
         return "one covariance for all classes"
@@ -33,7 +39,7 @@ def account(choice: Choice) -> str:
     if not others:
         return "the priors alone: no column helped on held-out rows"
     traits = [others[0]]
-    if choice.densities:
+    if choice.densities and not _only_categories(choice.densities[0][0]):
         result = choice.densities[0][0]
         shape, view = result.shape, result.trial.bench.view
         transforms = view.transforms

@@ -66,6 +66,35 @@ def _finely_measured(cells: np.ndarray, numeric: tuple[int, ...]) -> bool:
     return uneven and len(_numbered(cells).firsts) == len(cells)
 
 
+def _mixed(keys: np.ndarray) -> np.ndarray:
+    keys = (keys + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
+    return np.asarray(keys ^ (keys >> np.uint64(29)))
+
+
+def _own_order(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """An order of distinct rows that the table's order, column order and units do not change.
+
+    Folds follow it, so sorting a spreadsheet leaves the model alone. Rows are ordered by a hash of
+    their ranks, in which a column is known by its ranks and classes, not by its place.
+    """
+    gaps, labels = np.isnan(cells).T, _mixed(codes.astype(np.uint64))
+    columns = np.where(gaps, np.inf, cells.T)
+    order = np.argsort(columns, axis=1)
+    ordered, ranks = np.take_along_axis(columns, order, axis=1), np.zeros(order.shape, np.uint64)
+    rises = (ordered[:, 1:] > ordered[:, :-1]) & (ordered[:, 1:] < np.inf)
+    np.put_along_axis(ranks, order[:, 1:], np.cumsum(rises, axis=1, dtype=np.uint64), axis=1)
+    # A unit may be negative, so each column is ranked from whichever end hashes lower.
+    both = np.array([ranks, ranks.max(axis=1, keepdims=True) - ranks])
+    both = np.where(gaps, np.uint64(len(cells)), both) + labels
+    sums = _mixed(both).sum(axis=2, keepdims=True)
+    ranks = np.where(sums[0] <= sums[1], both[0], both[1])
+    keys = sums.min(axis=0) + ranks
+    # Columns with the same tallies are told apart by what else their rows hold.
+    keys = _mixed(_mixed(keys).sum(axis=0) + ranks).sum(axis=1, keepdims=True) + ranks
+    return np.argsort(_mixed(keys).sum(axis=0), kind="stable")
+
+
 def _with_repeats_settled(sample: Batch, weights: np.ndarray, most: int) -> Batch:
     """Treat a repeated row and a weighted one alike.
 
@@ -74,10 +103,11 @@ def _with_repeats_settled(sample: Batch, weights: np.ndarray, most: int) -> Batc
     """
     cells = sample.values.dense()
     numbering = _numbered(np.column_stack([cells, sample.codes]))
-    if len(numbering.firsts) == len(cells) and weights.max() < 1.5:
-        return _weighted(sample, weights)
     firsts, weights = numbering.firsts, np.bincount(numbering.codes(), weights)
-    if _finely_measured(cells[firsts], sample.schema.groups.get("normal", ())):
+    order = _own_order(cells[firsts], sample.codes[firsts])
+    firsts, weights = firsts[order], weights[order]
+    numeric = sample.schema.groups.get("normal", ())
+    if weights.max() < 1.5 or _finely_measured(cells[firsts], numeric):
         return _weighted(sample.take(firsts), weights)
     copies = np.maximum(np.rint(weights * min(1.0, most / weights.sum())), 1).astype(np.int64)
     return _weighted(sample.take(np.repeat(firsts, copies)), np.repeat(weights / copies, copies))

@@ -106,20 +106,28 @@ def cross_validate(name, X, y, blank=0.2):
 
 
 def ratios(results, peers, key):
-    """For each table that any of `peers` takes, the best one's figure over ours."""
+    """For each table that any of `peers` takes, the best one's figure over ours.
+
+    The floor keeps one perfect score from deciding a geometric mean.
+    """
     taken = [([r[p][key] for p in peers if r[p]], r["culmen"][key]) for r in results.values()]
-    return [min(theirs) / ours for theirs, ours in taken if theirs]
+    return [max(min(theirs), 1e-6) / max(ours, 1e-6) for theirs, ours in taken if theirs]
 
 
 def summary(results):
-    lines = ["| Peer | Log loss over ours | With blanks | Tables refused |", "|---|--:|--:|--:|"]
+    lines = [
+        "| Peer | Log loss over ours | Median | With blanks | Refused |",
+        "|---|--:|--:|--:|--:|",
+    ]
     groups = {name: [name] for name in PEERS}
     groups |= {"best generative, per table": GENERATIVE, "best of all, per table": PEERS}
     for title, peers in groups.items():
         whole, gappy = ratios(results, peers, "loss"), ratios(results, peers, "blanked")
         refused = len(results) - len(whole)
         if whole:
-            means = f"{geometric_mean(whole):.2f} | {geometric_mean(gappy):.2f}"
+            means = " | ".join(
+                f"{x:.2f}" for x in (geometric_mean(whole), np.median(whole), geometric_mean(gappy))
+            )
             lines.append(f"| {title} | {means} | {refused} |")
     ours = pd.DataFrame([r["culmen"] for r in results.values()]).sum()
     times = 1 / np.array(ratios(results, ["boosting"], "seconds"))

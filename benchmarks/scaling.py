@@ -14,8 +14,8 @@ from culmen import BayesClassifier, LinearDiscriminant, NaiveBayes, QuadraticDis
 
 def fitted(kind, method, gaps=0.0):
     def prepare(rows):
-        X, y = table(rows, 20, 4)
-        call = getattr(kind().fit(X[:5000], y[:5000]), method)
+        X, y = table(500_000, 20, 4)  # The same model at both sizes.
+        call, X = getattr(kind().fit(X[:5000], y[:5000]), method), X[:rows]
         X[np.random.default_rng(0).random(X.shape) < gaps] = np.nan
         return lambda: call(X)
 

@@ -135,7 +135,9 @@ def _weighed(
         scores += [judge.relative(np.outer(row, np.ones(judge.count))) for row in np.eye(classes)]
     free = len(scores) - count
     # A source that deals in large margins is held back more: its errors are rare, but ruinous.
-    ridge = np.append(3.0 + 0.15 * margins**2, np.full(free, 2.0))
+    # More so on a handful of rows, where a clean record may well be luck.
+    caution = 0.15 + 100 / max(judge.judged, 1) ** 2
+    ridge = np.append(3.0 + caution * margins**2, np.full(free, 2.0))
     floor = np.append(np.zeros(count), np.full(free, -np.inf))
     if found and judge.judged < 8:
         # Too few rows to judge, so trust the heavy-tailed density a little. Chance alone gives it

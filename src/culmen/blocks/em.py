@@ -287,7 +287,7 @@ def _fixed_point(
     for _ in range(_CYCLES):
         once = yield from step(current)
         first = change(once, current)
-        size = abs(first).max()
+        size = float(abs(first).max())
         # Rounding sets a floor when columns are nearly dependent.
         least, stalls = (size, 0) if size < 0.9 * least else (least, stalls + 1)
         if size <= tolerance or (stalls > 4 and size < 1e-7):

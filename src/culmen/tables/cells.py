@@ -182,14 +182,14 @@ def refuse_text(
         raise CellError(row, name, f"{values[codes[row]]!r} is not a number. {remedy}")
 
 
-class _WrongType(DataError, TypeError):
+class DataTypeError(DataError, TypeError):
     """scikit-learn's conventions ask for a `TypeError` here."""
 
 
 def unusable(column: Any, name: str) -> DataError:
     if getattr(column.dtype, "kind", "") == "c":
         return DataError(f"Complex data not supported: column {name!r}.")
-    return _WrongType(
+    return DataTypeError(
         f"Column {name!r} holds {column.dtype} values, but each cell of the argument must be a "
         "string, a boolean or a number. Leave the column out, or turn it into numbers."
     )

@@ -104,7 +104,7 @@ def test_dask_is_not_needed_until_a_scheduler_is_asked_for():
 import sys
 sys.modules["dask"] = sys.modules["distributed"] = None
 import culmen
-from culmen.tuning.passes import map_parts
+from culmen.fitting.cluster import map_parts
 birds = culmen.penguins()
 culmen.NaiveBayes().fit(birds.lazy(), "species").decide(birds)
 try:

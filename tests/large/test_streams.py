@@ -13,10 +13,12 @@ from culmen.blocks import em
 from culmen.errors import CellError
 from culmen.evaluation.parts import learn_groups
 from culmen.fitting import tally
+from culmen.fitting.cluster import map_parts
+from culmen.fitting.parts import Roles
 from culmen.model import describe
 from culmen.model.recipe import make_recipe
 from culmen.tables.batch import scoring_values
-from culmen.tuning.passes import Roles, fit_parts, map_parts
+from culmen.tuning.passes import fit_parts
 from culmen.tuning.plan import learn
 
 KINDS = ["naive", "linear", "quadratic"]

@@ -134,7 +134,8 @@ def _in_memory(
 def _in_parts(
     table: Training, recipe: Recipe, settings: Settings
 ) -> tuple[Evaluation, int, Counter[Label]]:
-    from culmen.tuning.passes import Fitted, Roles, fit_parts
+    from culmen.fitting.parts import Roles
+    from culmen.tuning.passes import Fitted, fit_parts
 
     def fit(
         parts: Iterable[pl.DataFrame], features: list[str], by: str | None, own: Recipe

@@ -61,6 +61,14 @@ class Batch:
         codes[rows] = -1
         return replace(self, codes=codes)
 
+    def with_classes(self, classes: tuple[Label, ...]) -> Batch:
+        """The same rows coded by other classes; a row of a class not among them loses its label."""
+        if classes == self.classes:
+            return self
+        index = {label: c for c, label in enumerate(classes)}
+        places = np.array([*(index.get(label, -1) for label in self.classes), -1], np.int32)
+        return replace(self, classes=classes, codes=places[self.codes])
+
     def class_weights(self) -> np.ndarray:
         """The total weight of each class."""
         out = np.empty(len(self.classes))

@@ -105,10 +105,7 @@ class TunedPlan:
     """What weights are multiplied by, so that a usual row counts as at least one."""
 
     def summarize(self, batch: Batch, n_jobs: int | None = None) -> TunedSummary:
-        index = {label: c for c, label in enumerate(self.classes)}
-        if batch.classes != self.classes:
-            places = np.array([*(index.get(label, -1) for label in batch.classes), -1], np.int32)
-            batch = replace(batch, classes=self.classes, codes=places[batch.codes])
+        batch = batch.with_classes(self.classes)
         if self.scale != 1.0:
             batch = replace(batch, weights=batch.row_weights * self.scale)
         views = [lens.view.over(self.schema, batch.schema) for lens in self.lenses]
@@ -227,12 +224,7 @@ def tune(recipe: Recipe, batch: Batch, n_jobs: int | None = None) -> TunedPlan:
     plain = summarize(batch, "naive", n_jobs)
     require_classes(plain.classes, plain.counts)
     resolve_priors(recipe, plain.classes, plain.counts)
-    if plain.classes != batch.classes:
-        places = [plain.classes.index(c) if c in plain.classes else -1 for c in batch.classes]
-        batch = replace(
-            batch, classes=plain.classes, codes=np.array([*places, -1], np.int32)[batch.codes]
-        )
-    seed = recipe.random_state
+    batch, seed = batch.with_classes(plain.classes), recipe.random_state
     with serial_blas():
         judge = Judge(tuning_sample(batch, seed), seed, n_jobs)
         choice, notes = search(judge, seed), note_copies(judge.sample)

@@ -2,7 +2,6 @@
 
     fitted = fit_parts(parts, Roles(target="species", features=[...], by="site"), recipe)
     fitted.model, fitted.rows, fitted.counts, fitted.sample, fitted.sample_weights, fitted.whole
-    for result in map_parts(work, parts, scheduler): ...     # ordered, for scoring
 
 `parts` is any iterable of Polars frames with the same columns and types, which can be iterated
 again (an object with `__iter__`, not a generator). Parts may be empty, unlabelled or sorted.
@@ -27,7 +26,7 @@ from msgspec.structs import replace as replace_fields
 
 from culmen.blocks.base import Recipe, ratio
 from culmen.fitting import tally
-from culmen.fitting.cluster import connect, map_parts
+from culmen.fitting.cluster import connect
 from culmen.fitting.groups import roster
 from culmen.fitting.parts import Roles, Source, Stream
 from culmen.fitting.sample import Draw, sample_size
@@ -41,8 +40,6 @@ from culmen.tables.labels import check_weights
 from culmen.tables.schema import Label, Schema
 from culmen.tables.values import Columns
 from culmen.tuning.plan import FixedPlan, Plan, learn, plan_for
-
-__all__ = ["Fitted", "Roles", "fit_parts", "fit_source", "map_parts", "summarize_source"]
 
 
 class Fitted(NamedTuple):

@@ -13,6 +13,7 @@ from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
+from culmen import forks
 from culmen.errors import DataError
 
 T = TypeVar("T")
@@ -24,10 +25,13 @@ class _Shared:
 
     def reset(self) -> None:
         self.pool = ThreadPoolExecutor(256, thread_name_prefix="culmen")
-        self.lock = threading.Lock()
         self.blas_holders = 0
         self.blas_limit: Any = None
 
+
+_BLAS_LOCK = threading.Lock()
+# Its holder may be listing the loaded libraries, and a child forked then could load no more.
+forks.wait_for(_BLAS_LOCK)
 
 _shared = _Shared()
 _shared.reset()
@@ -89,14 +93,14 @@ def _blas() -> Any:
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread: its own threads spin against ours, and change the last bits."""
-    with _shared.lock:
+    with _BLAS_LOCK:
         if not _shared.blas_holders:
             _shared.blas_limit = _blas().limit(limits=1)
         _shared.blas_holders += 1
     try:
         yield
     finally:
-        with _shared.lock:
+        with _BLAS_LOCK:
             _shared.blas_holders -= 1
             if not _shared.blas_holders:
                 _shared.blas_limit.restore_original_limits()

@@ -12,16 +12,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config, types
-from numba.core.codegen import get_host_cpu_features
+from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from culmen.kernels.jit import WIDTH as WIDTH
 from culmen.kernels.jit import helper, inlined
-
-_FEATURES = config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = get_host_cpu_features()
-WIDTH: int = 16 if "+avx512f" in _FEATURES else 8
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from culmen import forks
 from culmen.errors import CellError, DataError
 from culmen.kernels.numbering import Numbering, renumber
 from culmen.tables.values import Reader
@@ -17,8 +18,14 @@ _WORTH_A_COPY = 1 << 17
 
 
 def is_a(value: object, library: str, kind: str) -> bool:
-    """`isinstance`, without importing a library that the caller has not."""
-    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+    """`isinstance`, without importing a library that the caller has not.
+
+    Every Polars table is recognised here, so here it is refused if a fork would make it hang.
+    """
+    found = isinstance(value, getattr(sys.modules.get(library), kind, ()))
+    if found and library == "polars" and kind != "Series":
+        forks.require_polars()
+    return found
 
 
 def is_labelled(value: Any) -> bool:
@@ -112,7 +119,7 @@ def distinct(column: Any, n_jobs: int | None = None) -> Distinct:
             )
         if column.dtype.is_numeric() and not column.has_nulls():
             return distinct(column.to_numpy(), n_jobs)
-        if len(column) > 64 and column.dtype == pl.String:
+        if len(column) > 64 and column.dtype == pl.String and not forks.polars_lost():
             own = pl.Categorical(pl.Categories.random())
             return distinct(column.cast(own), n_jobs)
         column = np.fromiter(column.to_list(), object, len(column))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from culmen import forks
 from culmen.errors import DataError, listing
 from culmen.tables.cells import is_a, unmasked
 from culmen.tables.schema import default_names
@@ -71,6 +72,8 @@ def _to_polars(data: Any) -> pl.DataFrame:
 
     if isinstance(data, pl.LazyFrame):
         return data.collect()
+    if not isinstance(data, Mapping | list | tuple):
+        forks.require_polars()
     if hasattr(data, "column_names"):
         _refuse_repeats(tuple(data.column_names))
     try:
@@ -124,7 +127,8 @@ def _from_polars(frame: pl.DataFrame) -> Table:
     import polars as pl
 
     numbers = None
-    if 0 < frame.height * frame.width <= _SMALL and set(frame.dtypes) <= {pl.Float64, pl.Int64}:
+    small = 0 < frame.height * frame.width <= _SMALL
+    if small and not forks.polars_lost() and set(frame.dtypes) <= {pl.Float64, pl.Int64}:
         numbers = Columns.of_matrix(frame.to_numpy())
     return Table(tuple(frame.columns), True, frame.height, frame.to_series, numbers)
 

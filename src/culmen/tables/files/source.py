@@ -17,6 +17,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from culmen import forks
 from culmen.errors import DataError, listing
 from culmen.tables.files.chunk import Chunk, Options, Part, Piece
 from culmen.tables.files.delimited import DelimitedFile
@@ -80,6 +81,7 @@ class Source:
     def __init__(
         self, paths: Sequence[str | os.PathLike[str]], options: Options, wanted: Sequence[str] = ()
     ) -> None:
+        forks.require_polars()
         self.options, self.wanted = options, wanted
         self.notes: dict[str, None] = {}
         self.progress: Callable[[float], None] = lambda share: None

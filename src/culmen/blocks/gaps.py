@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ from culmen.kernels import gaps, linalg
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.numbering import Numbering
 from culmen.tables.labels import NO_WEIGHTS
+from culmen.tables.schema import Record
 from culmen.tables.values import Columns
 
 _NO_DOUBT = np.empty((0, 0, 0))
 
 
 def _padded(array: np.ndarray) -> np.ndarray:
+    """A copy with zeros after each row, up to whole lanes. It is for this process alone."""
     out = np.zeros((*array.shape[:-1], -(-array.shape[-1] // WIDTH) * WIDTH))
     out[..., : array.shape[-1]] = array
     return out
@@ -67,17 +70,19 @@ class GappyRows(NamedTuple):
         return GappyRows(self.rows[start:stop], self.fresh[start:stop], self.order[start:stop])
 
 
-class Precision(NamedTuple):
-    """Means and inverse covariances, padded for the kernel."""
+class Precision(Record, frozen=True):
+    """Means and inverse covariances. They travel to workers, so each process pads its own."""
 
     mean: np.ndarray
     matrix: np.ndarray
 
     @staticmethod
     def of(mean: np.ndarray, whitener: np.ndarray) -> Precision:
-        return Precision(
-            _padded(mean), _padded(linalg.product(whitener.transpose(0, 2, 1), whitener))
-        )
+        return Precision(mean, linalg.product(whitener.transpose(0, 2, 1), whitener))
+
+    @cached_property
+    def _in_lanes(self) -> tuple[np.ndarray, np.ndarray]:
+        return _padded(self.mean), _padded(self.matrix)
 
     def complete(
         self,
@@ -92,6 +97,6 @@ class Precision(NamedTuple):
         """
         filled, log_dets = np.empty_like(gappy.rows), np.empty(len(gappy.rows))
         gaps.complete(
-            gappy.rows, gappy.fresh, codes, weights, self.mean, self.matrix, filled, log_dets, doubt
+            gappy.rows, gappy.fresh, codes, weights, *self._in_lanes, filled, log_dets, doubt
         )
         return Columns.of_matrix(filled[:, : self.matrix.shape[1]]), log_dets

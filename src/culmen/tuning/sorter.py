@@ -71,7 +71,10 @@ def scaled(values: Columns, unit: np.ndarray) -> np.ndarray:
 
 
 class Clusters(NamedTuple):
-    """Centres for each class: sizes[0] of them for the first, and so on."""
+    """Centres for each class: sizes[0] of them for the first, and so on.
+
+    They travel to workers, so they lack their last columns of zeros, which is all that padding is.
+    """
 
     centres: np.ndarray
     sizes: np.ndarray
@@ -94,7 +97,8 @@ class Clusters(NamedTuple):
             found = Clusters(centres, found.sizes)
             if round_ in (0, 5, 7):
                 found = found._without_small(counts, SMALLEST if round_ else 1)
-        return found
+        width = np.flatnonzero(found.centres.any(axis=0)).max(initial=0) + 1
+        return Clusters(found.centres[:, :width].copy(), found.sizes)
 
     def recounted(self, rows: np.ndarray, codes: np.ndarray) -> Clusters:
         """With no cluster too small, which the last move of the centres may have made one."""
@@ -111,8 +115,11 @@ class Clusters(NamedTuple):
         return Clusters(self.centres[keep], np.add.reduceat(keep, starts))
 
     def assign(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        out = np.empty(len(rows), np.int32)
-        clusters.assign(rows, codes, self.centres, np.append(0, np.cumsum(self.sizes)), out)
+        out, centres = np.empty(len(rows), np.int32), self.centres
+        if centres.shape[1] != rows.shape[1]:
+            centres = np.zeros((len(centres), rows.shape[1]))
+            centres[:, : self.centres.shape[1]] = self.centres
+        clusters.assign(rows, codes, centres, np.append(0, np.cumsum(self.sizes)), out)
         return out
 
 

@@ -252,6 +252,11 @@ def scatter(
     if len(kept) < subject.total:
         subject.notes.append(f"{len(kept):,} of {subject.total:,} rows")
     points, codes = points[kept], subject.codes[kept]
+    unseen = np.setdiff1d(subject.codes[subject.codes >= 0], subject.codes[whole])
+    if len(unseen) == 1:
+        subject.notes.append(f"none of {style.text(subject.model.classes[unseen[0]], 20)}")
+    elif len(unseen):
+        subject.notes.append(f"none of {len(unseen)} classes")
     crowded = len(subject.shown) > CROWD
     look: dict[str, Any] = {"linestyle": "none", "markeredgewidth": 0, "zorder": 2}
     look |= {"markersize": 4.2 if len(kept) < 600 else 3, "alpha": 0.4 if crowded else 0.7}

@@ -37,14 +37,16 @@ def canonical(
     """The rows' first two canonical scores with each class's mean; histograms if there is only one.
 
     A linear model's scores are those of its `transform`. For any other, they come from a linear
-    model of the same rows. Without `X`, the rows are drawn from the model.
+    model of the same rows, and so they do if some class never had a column measured: such columns
+    are left out. Without `X`, the rows are drawn from the model.
     """
     subject = Subject(model, X, y, classes, kind="linear")
     if subject.asked is not None:
         raise DataError("plot.canonical shows all the numeric columns, so it takes no names.")
     if not len(subject.rows):
         subject.adopt_drawn()
-    if subject.model.recipe.kind == "linear":
+    partly = [j for group in subject.model.unmeasured for j in group.columns]
+    if subject.model.recipe.kind == "linear" and not any(map(subject.is_numeric, partly)):
         found, rows = analysis.canonical(subject.model), subject.rows
     else:
         found, rows = _linear_stand_in(subject)
@@ -73,11 +75,15 @@ def _linear_stand_in(subject: Subject) -> tuple[analysis.Canonical, np.ndarray]:
     """The analysis of a linear model, and the subject's rows as that model takes them."""
     rows, codes = subject.labelled
     # With nearly as many columns as rows, any labels at all would come out far apart.
-    ranked = subject.ranked_columns()
-    columns = sorted(ranked[: min(MOST_COLUMNS, max(2, len(rows) // 5))])
-    if not columns:
+    ranked, common = subject.ranked_columns(), subject.common_columns()
+    columns = sorted(common[: min(MOST_COLUMNS, max(2, len(rows) // 5))])
+    if not ranked:
         raise DataError("plot.canonical needs a numeric column; plot.densities shows categories.")
-    if len(columns) < len(ranked):
+    if not common:
+        raise DataError("plot.canonical needs a numeric column that was measured in every class.")
+    if len(columns) == len(common) < len(ranked):
+        subject.notes.append(f"the {len(common)} of {len(ranked):,} columns that all classes have")
+    elif len(columns) < len(ranked):
         subject.notes.append(f"the best {len(columns)} of {len(ranked):,} columns")
     family: Family = "normal"
     schema = Schema(tuple(subject.names[j] for j in columns), (family,) * len(columns), {})

@@ -91,7 +91,8 @@ def footnote(ax: Axes, notes: Sequence[str]) -> None:
     """Say in the top corner what the picture leaves out."""
     if any(notes):
         said = "; ".join(filter(None, notes))
-        ax.text(1, 1.005, said, transform=ax.transAxes, ha="right", va="bottom", size=7, c=GREY)
+        look: dict[str, Any] = {"ha": "right", "va": "bottom", "size": 7, "c": GREY, **PLAIN}
+        ax.text(1, 1.005, said, transform=ax.transAxes, **look)
 
 
 def _columns_that_fit(labels: Sequence[str], inches: float) -> int:

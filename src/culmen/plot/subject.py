@@ -31,6 +31,8 @@ MOST_ROWS = 20_000
 MOST_POINTS = 1_500
 """In a scatter plot."""
 MOST_CELLS = 4_000_000
+_PAIRED = 12
+"""The best columns, of which every pair is tried."""
 
 
 class View(NamedTuple):
@@ -194,7 +196,10 @@ class Subject:
 
     @cached_property
     def _spread(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The numeric columns, best first, and their values less the overall and class means."""
+        """The numeric columns, best first, and their values less the overall and class means.
+
+        A column that some class never had measured cannot show that class, so it comes later.
+        """
         rows, codes = self.labelled
         used = [j for j in self.model.used.tolist() if self.is_numeric(j)]
         numeric = np.array([j for j in used if np.isfinite(rows[:, j]).any()], np.int64)
@@ -208,23 +213,51 @@ class Subject:
         for c in np.unique(codes):
             within[codes == c] -= values[codes == c].mean(axis=0)
         left = ((within**2).sum(axis=0) + 1e-9) / ((values**2).sum(axis=0) + 1e-9)
-        order = np.argsort(left, kind="stable")
+        order = np.lexsort((left, self.lacking(numeric).sum(axis=0)))
         return numeric[order], values[:, order], within[:, order]
+
+    def lacking(self, columns: Sequence[int] | np.ndarray) -> np.ndarray:
+        """(classes, columns): where a class has labelled rows here, but no value in the column."""
+        rows, codes = self.labelled
+        gaps = ~np.isfinite(rows[:, columns])
+        lacks = np.zeros((len(self.model.classes), len(columns)), bool)
+        for c in np.unique(codes):
+            lacks[c] = gaps[codes == c].all(axis=0)
+        return lacks
+
+    def complete_classes(self) -> list[int]:
+        """The shown classes in which every one of the `ranked_columns` was measured."""
+        lacks = self.lacking(self._spread[0])
+        return [c for c in self.shown if not lacks[c].any()]
+
+    def common_columns(self) -> list[int]:
+        """The `ranked_columns` that were measured in every class."""
+        ranked = self._spread[0]
+        return list(ranked[~self.lacking(ranked).any(axis=0)].tolist())
 
     def ranked_columns(self) -> list[int]:
         """The numeric columns, by how well each parts the classes on its own."""
         return list(self._spread[0].tolist())
 
     def best_pair(self) -> list[int]:
-        """The two numeric columns with the least Wilks' lambda; fewer if there are no more."""
+        """The two numeric columns with the least Wilks' lambda; fewer if there are no more.
+
+        Only pairs that show the most classes compete: a class needs a row with both values.
+        """
         numeric, values, within = self._spread
+        rows, codes = self.labelled
+        seen = np.isfinite(rows[:, numeric[:_PAIRED]])
+
+        def shown(pair: tuple[int, int]) -> int:
+            return len(np.unique(codes[seen[:, pair].all(axis=1)]))
 
         def wilks(pair: tuple[int, int]) -> float:
             parts = within[:, pair], values[:, pair]
             inner, total = (np.linalg.det(p.T @ p + 1e-6 * np.eye(2)) for p in parts)
             return float(inner / total)
 
-        best = min(combinations(range(min(len(numeric), 12)), 2), key=wilks, default=None)
+        pairs = combinations(range(seen.shape[1]), 2)
+        best = min(pairs, key=lambda pair: (-shown(pair), wilks(pair)), default=None)
         return sorted((numeric if best is None else numeric[list(best)]).tolist())
 
     def ranked_categories(self) -> list[int]:

@@ -7,13 +7,14 @@ import io
 import threading
 import warnings
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from culmen import plot
+from culmen import forks, plot
+from culmen.errors import DataError
 from culmen.evaluation.text import short_names
 from culmen.plot import style
 from culmen.plot.subject import CROWD, Subject, View
@@ -26,15 +27,54 @@ if TYPE_CHECKING:
     from culmen.evaluation.result import Evaluation
     from culmen.evaluation.separation import Separation
 
+P = ParamSpec("P")
+
 MOST_GROUPS = 6
 MOST_COLUMNS = 4
+_WORTH = 2
+"""Classes are left out, rather than the columns they lack, if that shows so many times as much."""
 _SIZE = (4.6, 3.6)
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "culmen", "axes.formatter.limits": (-4, 6)}
+_BLANK = b'<svg xmlns="http://www.w3.org/2000/svg" width="1" height="1"/>'
 _DRAWING = threading.Lock()
+forks.wait_for(_DRAWING)
+
+
+def _left_out(error: Exception, caption: str = "") -> Picture:
+    """A line in a picture's place. No failure of one is worth the rest of the page."""
+    reason = str(error) if isinstance(error, DataError) else f"{type(error).__name__}: {error}"
+    which = f" (“{caption.rstrip('.')}”)" if caption else ""
+    line = f"A picture could not be drawn, and is left out{which}. {reason}"
+    return Picture(_source(_BLANK), line, 1, False)
+
+
+def _source(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _optional(choose: Callable[P, list[Part]]) -> Callable[P, list[Part]]:
+    """Choosing pictures may fail, as drawing them may."""
+
+    @wraps(choose)
+    def attempt(*args: P.args, **kwargs: P.kwargs) -> list[Part]:
+        try:
+            return choose(*args, **kwargs)
+        except Exception as error:
+            return [Pictures([_left_out(error)])]
+
+    return attempt
 
 
 def picture(draw: Callable[..., Any], caption: str, size: tuple[float, float] = _SIZE) -> Picture:
-    """Call `draw(ax=...)` in Matplotlib's default style, whatever the user's is."""
+    """The picture that `draw(ax=...)` makes, or a line that says why there is none."""
+    try:
+        return Picture(_image(draw, size), caption, round(100 * size[0]), size[0] > 5)
+    except Exception as error:
+        return _left_out(error, caption)
+
+
+def _image(draw: Callable[..., Any], size: tuple[float, float]) -> str:
+    """Drawn in Matplotlib's default style, whatever the user's is."""
     svg = io.BytesIO()
     with _DRAWING, matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         # The browser sets the text, and has fonts for scripts that Matplotlib's lacks.
@@ -43,8 +83,7 @@ def picture(draw: Callable[..., Any], caption: str, size: tuple[float, float] = 
         draw(ax=figure.add_axes((0.13, 0.13, 0.85, 0.82)))
         blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
         figure.savefig(svg, format="svg", bbox_inches="tight", pad_inches=0.06, metadata=blank)
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return Picture(source, caption, round(100 * size[0]), size[0] > 5)
+    return _source(svg.getvalue())
 
 
 def _view(part: Evaluation, whole: Evaluation) -> View:
@@ -56,12 +95,14 @@ def main(result: Evaluation) -> list[Part]:
     groups = list(words.parts(result).items())
     found = []
     for name, part in groups[:MOST_GROUPS]:
-        own = _main_pictures(_view(part, result), bool(name))[-1 if name else 0 :]
+        group = f"{words.spoken(result.by, name)}. " if name else ""
+        try:
+            own = _main_pictures(_view(part, result), bool(name))[-1 if name else 0 :]
+        except Exception as error:
+            found.append(_left_out(error, group.strip()))
+            continue
         size = (6.4, 5.2) if len(part.classes) > CROWD else _SIZE
-        found += [
-            picture(draw, f"{words.spoken(result.by, name)}. {said}" if name else said, size)
-            for draw, said in own
-        ]
+        found += [picture(draw, group + said, size) for draw, said in own]
     rest = Text(f"The first {MOST_GROUPS} of {len(groups):,} groups.", "soft")
     return [Pictures(found), *[rest] * (len(groups) > MOST_GROUPS)]
 
@@ -75,24 +116,41 @@ def _main_pictures(view: View, grouped: bool) -> list[tuple[Callable[..., Any], 
             caption = "Each level's share of a class."
         columns = subject.ranked_categories()[: 1 if grouped else 2] or [0]
         return [(partial(plot.densities, view, column=j), caption) for j in columns]
-    alone = "" if len(best) == len(subject.model.used) else ", if nothing else is measured"
+    model, common = subject.model, subject.common_columns()
+    if len(common) == 1:
+        best = common  # Any pair would hide a class.
+    alone = "" if len(best) == len(model.used) else ", if nothing else is measured"
     calls = partial(plot.regions, view, columns=best), f"Where each class is called{alone}."
     if len(best) == 1:
         caption = "Each class's values, and its fitted distribution."
         return [(partial(plot.densities, view, column=best[0]), caption), calls]
     caption = "The rows, and the model's contours for each class."
-    if len(subject.model.used) > 2:
+    if len(model.used) > 2:
         caption = "The two columns that part the classes best, with the model's contours."
+    if len(common) < len(subject.ranked_columns()):
+        caption += " Those measured in more classes are preferred."
     contours = partial(plot.joint, view, columns=best), caption
-    model = subject.model
-    if grouped or len(subject.ranked_columns()) < 3 or len(model.classes) < 3:
+    scores = None if grouped else _scores(view, subject)
+    if scores is None:
         return [contours, calls]
-    caption = "The two blends of the numeric columns along which the class means differ most."
-    scores = partial(plot.canonical, view), caption
     if len(model.classes) > CROWD:
         return [scores, contours]
     linear = model.recipe.kind == "linear" and not model.unmeasured
     return [scores if linear or len(model.classes) > 3 else contours, calls]
+
+
+def _scores(view: View, subject: Subject) -> tuple[Callable[..., Any], str] | None:
+    """Canonical scores, if three classes or more have three columns or more in common."""
+    caption = "The two blends of the numeric columns along which the class means differ most."
+    classes, common = subject.model.classes, len(subject.common_columns())
+    complete, width = subject.complete_classes(), len(subject.ranked_columns())
+    if (
+        min(len(complete), width) >= 3
+        and len(complete) * width > _WORTH * len(subject.shown) * common
+    ):
+        caption += f" Only the {len(complete)} classes with every column measured are shown."
+        return partial(plot.canonical, view, classes=[classes[c] for c in complete]), caption
+    return (partial(plot.canonical, view), caption) if min(len(classes), common) >= 3 else None
 
 
 def performance(result: Evaluation) -> Pictures:
@@ -110,6 +168,7 @@ def performance(result: Evaluation) -> Pictures:
     )
 
 
+@_optional
 def columns(result: Evaluation) -> list[Part]:
     """The columns that say most on their own, unless the main picture was of the only one."""
     view = _view(result, result)
@@ -128,6 +187,7 @@ def columns(result: Evaluation) -> list[Part]:
     return [Pictures(found)]
 
 
+@_optional
 def distances(separation: Separation) -> list[Part]:
     """The groups' distances between classes, with their intervals."""
     shown = [own for own in separation.distances if own.distance == own.distance][:20]

@@ -31,7 +31,7 @@ def refits(model, X, y, weights=None, whole=False):
 
 
 def check(model, X, y, weights=None, whole=False):
-    result = evaluate(model, X, y, sample_weight=weights)
+    result = evaluate(model, X, y, groups=False, sample_weight=weights)
     assert result.method == EXACT
     expected = refits(model, X, y, weights, whole)
     np.testing.assert_allclose(result.probabilities, expected, rtol=0, atol=1e-9)

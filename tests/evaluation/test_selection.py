@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import culmen
@@ -15,17 +16,24 @@ def agrees_with_evaluate(model, X, y, **options):
     ranking = rank_features(model, X, y, **options)
     assert len(ranking) == 2 ** X.shape[1] - 1
     assert ranking["log_loss"].round(11).is_sorted()
+    measured = X.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
     for row in ranking.iter_rows(named=True):
         alone = evaluate(model, X.select(row["features"]), y, **options)
-        assert row["log_loss"] == pytest.approx(alone.log_loss, abs=1e-9)
-        assert row["accuracy"] == pytest.approx(alone.accuracy)
+        # Every subset answers for the same rows, also those that it knows nothing of.
+        weights = alone.batch.row_weights * measured
+        chances, codes = alone.probabilities, alone.batch.codes
+        losses = -np.log(np.maximum(chances[np.arange(len(codes)), codes], 1e-15))
+        assert row["log_loss"] == pytest.approx(np.average(losses, weights=weights), abs=1e-9)
+        right = chances.argmax(axis=1) == codes
+        assert row["accuracy"] == pytest.approx(np.average(right, weights=weights))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("estimate", ["unbiased", "mle", "predictive"])
 def test_every_subset_scores_as_it_does_alone(birds, kind, estimate):
     X, weights = birds.select("length", "sex", "depth", "mass"), np.arange(344) % 3
-    agrees_with_evaluate(kind(estimate=estimate), X, birds["species"], sample_weight=weights)
+    options = {"sample_weight": weights, "groups": False}
+    agrees_with_evaluate(kind(estimate=estimate), X, birds["species"], **options)
 
 
 @pytest.mark.parametrize("kind", KINDS)

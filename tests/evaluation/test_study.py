@@ -64,7 +64,7 @@ def test_groups_expose_a_model_that_only_knows_its_subjects():
     rng = np.random.default_rng(1)
     subject = np.repeat(np.arange(24), 8)
     X, y = rng.normal(size=(24, 20))[subject] + rng.normal(0, 0.05, (192, 20)), subject % 2
-    naive, honest = (evaluate(LinearDiscriminant(), X, y, own) for own in (None, subject))
+    naive, honest = (evaluate(LinearDiscriminant(), X, y, own) for own in (False, subject))
     assert naive.accuracy > 0.9 > 0.75 > honest.accuracy
     assert np.ptp(honest.accuracy_interval) > 0.3
 

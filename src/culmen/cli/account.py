@@ -72,7 +72,7 @@ class Account(Printable):
     def blocks(self) -> list[Block]:
         table = self.table
         lost = ", ".join(f"{count:,} {reason}" for reason, count in self.rows_left_out.items())
-        roles = {"by": table.by, "weights": table.weights, "groups": table.groups}
+        roles = {"by": table.by, "weights": table.weights, "groups": table.groups or table.subjects}
         block: Block = [
             f"{table.source.name}: {self.rows:,} rows, {self.counts.total():,} used"
             f"{f' ({lost})' if lost else ''}. Target {table.target}"
@@ -91,6 +91,9 @@ class Account(Printable):
             for reason, names in reasons.items()
         ]
         block += [f"Left out: {_some(parts).replace('), ', '); ')}"] if parts else []
+        if table.set_aside:
+            example = shlex.quote(f"*,{table.set_aside[0]}")
+            block[-1] = f"{block[-1]}. To use one, name it: --features {example}"
         shapes = list(dict.fromkeys(model.account for model in self.models))
         shape = shapes[0] if len(shapes) == 1 else "a shape of its own for each group"
         block.append(f"Model: {self.result.fitted.recipe.kind} ({shape.rstrip('.')})")

@@ -89,10 +89,14 @@ def fit(
         str | None, Option(metavar="COLUMN", help="Fit and compare a model for each value.")
     ] = None,
     groups: Annotated[
-        str | None, Option(metavar="COLUMN", help="Hold out rows that share a value together.")
+        str | None,
+        Option(metavar="COLUMN", help="Hold out rows that share a value together; or none."),
     ] = None,
     select: Annotated[
         int | None, Option(metavar="N", min=1, help="Keep the best N features.")
+    ] = None,
+    literal: Annotated[
+        list[str] | None, Option(metavar="COLUMNS", help="Their 0 or 999 is no code for a gap.")
     ] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -114,7 +118,7 @@ def fit(
         fit.run(
             tables,
             arguments.reading(sheet, encoding, missing, decimal),
-            Choices(target, *lists, weights, by, groups),
+            Choices(target, *lists, weights, by, groups, literal or ()),
             fit.Settings(model.value, priors, str(estimate or "unbiased"), select, scheduler),
             fit.Outputs(output, report, json, context.obj),
         )

@@ -23,7 +23,7 @@ from culmen.model.recipe import make_recipe
 from culmen.tables.batch import training_batch
 from culmen.tables.files.chunk import Options
 from culmen.tables.files.source import Source
-from culmen.tables.files.training import PLACE, Choices, Training
+from culmen.tables.files.training import PLACE, UNIT, Choices, Training
 from culmen.tables.files.writers import check_outputs, refuse_table_names
 from culmen.tables.schema import Label
 
@@ -70,10 +70,10 @@ def run(
         if more := len(result.notes[_NOTES:]):
             console.note([f"--json and --report give {more:,} more."])
         # Files come first, since whoever reads the text may hang up.
-        if out.report is not None:
-            account.write_report(out.report, out.command, [*tables, out.model, out.report])
         if out.model is not None:
             file.save(result.fitted, out.model)
+        if out.report is not None:
+            account.write_report(out.report, out.command, [*tables, out.model, out.report])
     if found:
         console.show_json(found | {"notes": [*source.notes, *result.notes]})
     else:
@@ -108,7 +108,8 @@ def _study(
             training_batch(pl.DataFrame(columns), frame[table.target], own),
             recipe,
             by=table.by,
-            groups=frame[table.groups] if table.groups else None,
+            groups=frame[UNIT] if table.groups else False if table.independent else None,
+            subjects=frame[UNIT] if table.subjects else None,
             select=select,
             lines=frame[PLACE].to_numpy(),
             target=table.target,
@@ -127,7 +128,7 @@ def _in_memory(
 ) -> tuple[Evaluation, int, Counter[Label]]:
     frame = _whole(table)
     result = _study(table, frame, recipe, select)
-    counts = np.bincount(result.scores.codes, minlength=len(result.classes)).tolist()
+    counts = np.bincount(result.batch.codes[result.used], minlength=len(result.classes)).tolist()
     return result, frame.height, Counter(dict(zip(result.classes, counts, strict=True)))
 
 
@@ -140,7 +141,8 @@ def _in_parts(
     def fit(
         parts: Iterable[pl.DataFrame], features: list[str], by: str | None, own: Recipe
     ) -> Fitted:
-        roles = Roles(table.target, features, table.weights, by, PLACE)
+        subjects = UNIT if table.groups or table.subjects else None
+        roles = Roles(table.target, features, table.weights, by, PLACE, subjects=subjects)
         with _naming(table):
             return fit_parts(parts, roles, own, scheduler=settings.scheduler)
 

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from culmen.fitting.parts import Roles, Source
 
 
-def _named(column: Any, names: Sequence[str]) -> str:
+def column_name(column: Any, names: Sequence[str]) -> str:
     if isinstance(column, int | np.integer) and -len(names) <= column < len(names):
         return names[int(column)]
     if not isinstance(column, str):
@@ -51,7 +51,7 @@ def grouped_batch(
     """A batch in which the column `by`, a name or a position, is categorical; and its name."""
     X, y, weights = in_memory(X, y, weights)
     names = open_table(X).names
-    by = _named(by, names)
+    by = column_name(by, names)
     asked = families if isinstance(families, Mapping) else dict.fromkeys(names, families)
     chosen = {name: own for name, own in asked.items() if own} | {by: "categorical"}
     return training_batch(X, y, weights, families=chosen, n_jobs=n_jobs), by
@@ -93,12 +93,12 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         from culmen.tuning.passes import fit_source
 
         names = tuple(roles.features)
-        by, families = _named(self.by, names), roles.families
+        by, families = column_name(self.by, names), roles.families
         if not (features := [name for name in names if name != by]):
             raise DataError(f"There is no column to learn from besides {by!r}.")
         if isinstance(families, Mapping):
             # Positions count the column `by`, which is no feature of any group's model.
-            families = {_named(key, names): own for key, own in families.items()}
+            families = {column_name(key, names): own for key, own in families.items()}
             families.pop(by, None)
         roles = roles._replace(features=features, by=by, families=families)
         fitted = fit_source(source, roles, self.model._recipe(), self.model.n_jobs)

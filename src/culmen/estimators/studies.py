@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,15 +11,16 @@ from sklearn.base import clone
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.estimators.loading import wrap
-from culmen.estimators.per_group import PerGroup, grouped_batch
+from culmen.estimators.per_group import PerGroup, column_name, grouped_batch
 from culmen.evaluation.folds import are_frequencies
 from culmen.evaluation.parts import split
 from culmen.evaluation.result import Evaluation
+from culmen.evaluation.roles import Reviewed, reviewed
 from culmen.evaluation.separation import Separation, separate
-from culmen.evaluation.study import rank, study
+from culmen.evaluation.study import rank, study, widened
 from culmen.fitting.inputs import in_memory
 from culmen.model.recipe import make_recipe
-from culmen.tables.batch import training_batch
+from culmen.tables.batch import Batch, training_batch
 from culmen.tables.frames import library_of, like, open_table
 
 
@@ -37,8 +39,25 @@ def _require(model: Any, *kinds: type) -> None:
 def _taken(X: Any, y: Any, weights: Any, groups: Any) -> tuple[Any, Any, Any, Any]:
     """Each as values in memory. A column that is given by its name is no feature."""
     X, y, weights = in_memory(X, y, weights)
-    X, groups, _ = in_memory(X, groups)
+    if groups is not False:
+        X, groups, _ = in_memory(X, groups)
     return X, y, weights, groups
+
+
+def _reviewed(
+    model: Classifier, batch: Batch, keep: Any, by: str | None, y: Any, groups: Any
+) -> Reviewed:
+    """Naming a column, in `keep` or in the model's families, insists on it."""
+    names, families = batch.schema.names, getattr(model, "families", None)
+    named = [keep] if isinstance(keep, str | int) else list(keep)
+    named += list(families) if isinstance(families, Mapping) else []
+    insisted = {column_name(column, names) for column in named}
+    return reviewed(batch, insisted, by, _name_of(y), groups is not None)
+
+
+def _name_of(y: Any) -> str | None:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name else None
 
 
 def evaluate(
@@ -49,13 +68,17 @@ def evaluate(
     select: int | str | None = None,
     *,
     sample_weight: Any = None,
+    keep: Any = (),
 ) -> Evaluation:
     """How `model` does on rows that it has not seen. The estimator itself is left as it is.
 
     Parameters
     ----------
     groups : a value for each row, or the name of a column of X, which is then no feature. Rows
-        that share a value (a subject, a season, an observer) are held out together.
+        that share a value (a subject, a season, an observer) are held out together. Without it,
+        subjects and copied rows are found in X; `False` says that every row is independent.
+    keep : columns to use even if they look like row numbers, dates, subjects or batches, or like
+        something computed from the class. Others that do are left out, with a warning.
     select : choose this many columns, or "auto" for any number. The results include the choosing.
     """
     _require(model, Classifier, PerGroup)
@@ -64,20 +87,24 @@ def evaluate(
         (batch, by), inner = model._batch(features, y, sample_weight), model.model
     else:
         batch, by, inner = model._batch(features, y, sample_weight), None, model
-    name = getattr(y, "name", None)
+    columns = _reviewed(inner, batch, keep, by, y, groups)
     result = study(
-        batch,
+        batch.select(columns.kept) if columns.left_out else batch,
         inner._recipe(),
         by=by,
         groups=groups,
+        subjects=columns.subjects,
         select=select,
-        target=name if isinstance(name, str) and name else None,
+        target=_name_of(y),
         n_jobs=inner.n_jobs,
     )
+    result.left_out, result.column_notes = columns.left_out, columns.notes
     for note in result.notes:
         warn(note)
     for own in (result, *result.parts.values()):
-        own.estimator, own.source = wrap(own.fitted), X
+        by_position = own is result and columns.left_out and not batch.schema.named
+        own.estimator = wrap(widened(own.fitted, batch.schema) if by_position else own.fitted)
+        own.source = X
         getattr(own.estimator, "model", own.estimator).n_jobs = inner.n_jobs
         if isinstance(own.estimator, Classifier):
             own.estimator._library = library_of(X)
@@ -94,6 +121,7 @@ def rank_features(
     *,
     groups: Any = None,
     sample_weight: Any = None,
+    keep: Any = (),
 ) -> Any:
     """A table of subsets of `size` columns, or of any size, by their held-out log loss.
 
@@ -105,7 +133,11 @@ def rank_features(
     _require(model, Classifier)
     features, y, sample_weight, groups = _taken(X, y, sample_weight, groups)
     batch = model._batch(features, y, sample_weight)
-    ranking = rank(batch, model._recipe(), size, groups, model.n_jobs)
+    columns = _reviewed(model, batch, keep, None, y, groups)
+    for note in columns.notes:
+        warn(note)
+    batch = batch.select(columns.kept)
+    ranking = rank(batch, model._recipe(), size, groups, columns.subjects, model.n_jobs)
     table = like(ranking.table.with_columns(method=pl.lit(ranking.method)), X)
     if hasattr(table, "iloc"):
         # Lists, unlike arrays, compare and print as a whole.

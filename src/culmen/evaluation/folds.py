@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from culmen.errors import DataError
+from culmen.evaluation.units import Units
 from culmen.tables.batch import Batch
-from culmen.tables.cells import distinct, is_gap, level_text
-from culmen.tables.labels import as_column
 
 
 class Design(NamedTuple):
@@ -21,14 +19,21 @@ class Design(NamedTuple):
     """Those of the whole sample. A fold's own frequencies would lean against its test rows."""
     frequencies: bool
     """Whether weights count repeated rows, so that one repeat is left out at a time."""
-    units: np.ndarray | None
-    """A number for each row; rows that share one are held out together."""
+    units: Units | None
     seed: int = 0
     n_jobs: int | None = None
+
+    @property
+    def by_row(self) -> bool:
+        """Whether all that is held out at a time is some weight of one row, or of its copies."""
+        return self.units is None or self.units.identical
 
     def removed(self, batch: Batch) -> np.ndarray:
         """The weight that leave-one-out takes from each row."""
         weights = batch.row_weights
+        if self.units is not None and self.by_row:
+            totals = np.bincount(self.units.codes, weights)
+            return np.where(weights > 0, totals[self.units.codes], 0.0)
         return np.minimum(weights, 1.0) if self.frequencies and len(batch.weights) else weights
 
 
@@ -36,20 +41,9 @@ def are_frequencies(batch: Batch) -> bool:
     return bool((batch.weights == np.round(batch.weights)).all())
 
 
-def unit_codes(groups: Any, count: int) -> np.ndarray:
-    """Number the values of `groups`. Rows with none may belong together, so they form one."""
-    found = distinct(as_column(groups, "groups"))
-    texts = [None if is_gap(value) else level_text(value) for value in found.values]
-    index = {text: code for code, text in enumerate(sorted(set(texts), key=str))}
-    codes = found.codes(np.array([index[text] for text in texts], np.int32))
-    if len(codes) != count:
-        raise DataError(f"There are {count:,} rows but {len(codes):,} values in groups.")
-    return codes
-
-
-def several_units(batch: Batch, units: np.ndarray | None) -> bool:
+def several_units(batch: Batch, units: Units | None) -> bool:
     """Whether there are groups, and enough of them to hold one out."""
-    return units is not None and bool(np.ptp(units[batch.row_weights > 0]) > 0)
+    return units is not None and (len(np.unique(units.codes[batch.row_weights > 0])) > 1)
 
 
 class Fold(NamedTuple):
@@ -69,7 +63,7 @@ def deal(batch: Batch, design: Design, count: int) -> Iterator[Fold]:
     rows = np.flatnonzero(weights > 0)
     owner, kinds = np.arange(len(rows)), batch.codes[rows]
     if design.units is not None:
-        owner = np.unique(design.units[rows], return_inverse=True)[1]
+        owner = np.unique(design.units.codes[rows], return_inverse=True)[1]
         # A unit is dealt as a member of its middle row's class.
         sizes = np.bincount(owner)
         kinds = kinds[np.lexsort((kinds, owner))][np.cumsum(sizes) - (sizes + 1) // 2]

@@ -44,10 +44,11 @@ def held_out(
 
     `model`, if given, was fitted to this batch under the design's priors.
     """
-    if recipe.kind != "auto" and design.units is None and choose is None:
+    of_units = "" if design.units is None else f" of {design.units.name}"
+    if recipe.kind != "auto" and design.by_row and choose is None:
         model = model or learn(batch, set_priors(recipe, design.priors), design.n_jobs)
         if (probabilities := _leave_one_out(batch, model, design)) is not None:
-            return HeldOut(probabilities, LEAVE_ONE_OUT)
+            return HeldOut(probabilities, LEAVE_ONE_OUT + of_units)
     if design.units is not None and not several_units(batch, design.units):
         raise DataError("Holding out whole groups needs two or more, and these rows are of one.")
     out, folds = np.zeros((batch.values.count, len(batch.classes))), 0
@@ -55,9 +56,7 @@ def held_out(
         train = train if choose is None else train.select(choose(train))
         out[rows] += share[:, None] * _refitted(train, recipe, design, _rows(batch, train, rows))
         folds += 1
-    method = f"{folds}-fold cross-validation"
-    if design.units is not None:
-        method += " of whole groups"
+    method = f"{folds}-fold cross-validation{of_units}"
     repeated = ["the choice of columns"] * bool(choose) + ["the tuning"] * (recipe.kind == "auto")
     if repeated:
         method += f", with {' and '.join(repeated)} repeated in each fold"
@@ -79,7 +78,10 @@ def _leave_one_out(batch: Batch, model: Model, design: Design) -> np.ndarray | N
         return None
     for row in unsafe.tolist():
         weights = batch.row_weights
-        weights[row] -= removed[row]
+        if design.units is None:
+            weights[row] -= removed[row]
+        else:
+            weights[design.units.codes == design.units.codes[row]] = 0.0
         train = replace(batch, weights=weights)
         out[row] = _refitted(train, model.recipe, design, batch.values.slice(row, row + 1))[0]
     return out

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from culmen.evaluation.scores import Scores
 from culmen.evaluation.selection import Selection
 from culmen.evaluation.separation import PAIRS, Separation, separate
 from culmen.evaluation.suspects import Suspect, find_suspects
+from culmen.evaluation.units import Units
 from culmen.model.grouped import Grouped, conformed, decide
 from culmen.model.model import Model
 from culmen.tables.batch import Batch
@@ -41,8 +43,8 @@ class Evaluation(text.Printable):
     method: str
     """How rows were held out, in words."""
     frequencies: bool = True
-    units: np.ndarray | None = None
-    """The group that each row was held out with, if `groups` was given."""
+    units: Units | None = None
+    """The rows that were held out together."""
     selection: Selection | None = None
     parts: dict[str, Evaluation] = field(default_factory=dict)
     """With `by`: each group's own evaluation."""
@@ -57,6 +59,9 @@ class Evaluation(text.Printable):
     source: Any = None
     """A table in the caller's frame library."""
     n_jobs: int | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The columns that `evaluate` set aside, each with its role."""
+    column_notes: Sequence[str] = ()
 
     @property
     def model(self) -> Any:
@@ -74,14 +79,14 @@ class Evaluation(text.Printable):
     @property
     def notes(self) -> tuple[str, ...]:
         """What the user should know about the fit."""
-        return self.fitted.notes
+        return (*self.column_notes, *self.fitted.notes)
 
     @property
     def features(self) -> list[str] | dict[str, Any]:
         """The model's columns; with `by`, a mapping from each group to its own."""
         if self.parts:
             return {name: part.features for name, part in self.parts.items()}
-        return self.selection.features if self.selection else list(self.fitted.schema.names)
+        return self.selection.features if self.selection else list(self.batch.schema.names)
 
     @property
     def values(self) -> Values:
@@ -93,11 +98,58 @@ class Evaluation(text.Printable):
         return decide(self.fitted, self.values, certainty, costs, self.n_jobs)
 
     @cached_property
+    def used(self) -> np.ndarray:
+        """Which rows a model learnt from."""
+        return np.asarray((self.batch.row_weights > 0) & ~np.isnan(self.probabilities[:, 0]))
+
+    @cached_property
+    def _unscored(self) -> dict[str, np.ndarray]:
+        """By reason, the rows that were used but can be neither right nor wrong."""
+        found: dict[str, np.ndarray] = {}
+        for part in self.parts.values():
+            for reason, rows in part._unscored.items():
+                found.setdefault(reason, np.zeros(len(self.used), bool))[part.rows] = rows
+        if isinstance(self.fitted, Grouped):
+            return found
+        left, units = self.used, self.units and self.units.codes
+        tests = {"with nothing measured": ~self.fitted.has_data(self.values)}
+        if units is not None:
+            tests["whose group is blank"] = units < 0
+        testable = ~np.any(list(tests.values()), axis=0)
+        tests["whose class has no other case to learn from"] = self._alone(testable)
+        for reason, rows in tests.items():
+            # With no row left there would be no result at all.
+            if (rows := rows & left).any() and (left & ~rows).any():
+                found[reason], left = rows, left & ~rows
+        return found
+
+    def _alone(self, testable: np.ndarray) -> np.ndarray:
+        """The rows whose class would be gone from the model that tests them."""
+        batch, rows = self.batch, self.used & testable
+        codes = batch.codes[rows]
+        if self.units is not None and not self.units.given:
+            pairs = np.unique(self.units.codes[rows] * np.int64(len(self.classes)) + codes)
+            sizes = np.bincount(pairs % len(self.classes), minlength=len(self.classes))
+        else:
+            repeats = batch.weights[rows] if self.frequencies and len(batch.weights) else None
+            sizes = np.bincount(codes, repeats, len(self.classes))
+        return np.asarray(sizes[batch.codes] <= 1)
+
+    @property
+    def unscored(self) -> dict[str, int]:
+        """How many labelled rows are counted apart from the results, by reason."""
+        return {reason: int(rows.sum()) for reason, rows in self._unscored.items()}
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        """Which rows the results are of."""
+        return np.asarray(self.used & ~np.any(list(self._unscored.values()), axis=0))
+
+    @cached_property
     def scores(self) -> Scores:
-        weights = self.batch.row_weights
-        counted = (weights > 0) & ~np.isnan(self.probabilities[:, 0])
+        weights, counted = self.batch.row_weights, self.scored
         rows = slice(None) if counted.all() else np.flatnonzero(counted)
-        units = None if self.units is None else self.units[rows]
+        units = None if self.units is None else self.units.codes[rows]
         found = self.probabilities[rows], self.batch.codes[rows], weights[rows]
         return Scores(self.classes, *found, self.frequencies, units)
 
@@ -151,7 +203,7 @@ class Evaluation(text.Printable):
     @cached_property
     def flagged(self) -> list[tuple[str | None, Suspect]]:
         """Each suspect with its group, the least likely first."""
-        tests, found = len(self.scores.codes), []
+        tests, found = int(self.used.sum()), []
         parts: dict[Any, Evaluation] = self.parts or {None: self}
         for name, part in parts.items():
             for own in find_suspects(part.batch, tests, self.frequencies, self.n_jobs):
@@ -222,6 +274,7 @@ class Evaluation(text.Printable):
         return {
             "method": self.method,
             "rows": len(scores.codes),
+            "unscored": self.unscored,
             "classes": list(self.classes),
             "features": self.features,
             "accuracy": self.accuracy,

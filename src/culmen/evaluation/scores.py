@@ -137,7 +137,8 @@ class Scores:
     @property
     def auc(self) -> float:
         """Each class against the rest, averaged."""
-        return float(np.nanmean(self._aucs))
+        known = self._aucs[~np.isnan(self._aucs)]
+        return float(known.mean()) if len(known) else np.nan
 
     @cached_property
     def matrix(self) -> np.ndarray:

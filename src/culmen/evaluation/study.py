@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from culmen.blocks.base import Recipe
 from culmen.errors import CellError, DataError
-from culmen.evaluation.folds import Design, are_frequencies, unit_codes
+from culmen.evaluation.folds import Design, are_frequencies
 from culmen.evaluation.held_out import held_out
 from culmen.evaluation.parts import compact, split
 from culmen.evaluation.result import Evaluation
 from culmen.evaluation.selection import Ranking, Search
+from culmen.evaluation.units import find_units, with_subjects
 from culmen.model.estimate import require_classes
 from culmen.model.grouped import Grouped, narrowed
 from culmen.model.model import Model
@@ -22,6 +23,8 @@ from culmen.tables.batch import Batch
 from culmen.tables.schema import Schema
 from culmen.tuning.plan import learn
 
+Fitted = TypeVar("Fitted", bound=Model | Grouped)
+
 
 def study(
     batch: Batch,
@@ -29,6 +32,7 @@ def study(
     *,
     by: str | None = None,
     groups: Any = None,
+    subjects: Any = None,
     select: int | str | None = None,
     lines: Any = None,
     target: str | None = None,
@@ -38,7 +42,9 @@ def study(
     """Fit `recipe` to a batch, and find how it does on rows that it has not seen.
 
     by : a categorical column of the batch; each of its levels gets a model of its own
-    groups : a value for each row; rows that share one are held out together
+    groups : a value for each row; rows that share one are held out together. `False` says
+        that rows are independent, even copies.
+    subjects : as `groups`, but found in the table and not given, so a blank is a subject of its own
     select : how many columns to choose, or "auto" for the best subset of any size
     lines, target : each row's line in its file and the target's name, for messages
     model : already fitted to a larger table, of which `batch` is a weighted sample. With `select`,
@@ -49,9 +55,10 @@ def study(
     elif model is not None and by is not None:
         raise ValueError("A study by groups needs a model for each group.")
     batch, recipe = _present(batch, recipe)
-    units = None if groups is None else unit_codes(groups, batch.values.count)
     sample_of = None if model is None else _sample_of(batch, model)
     frequencies = are_frequencies(batch) and (sample_of is None or not len(batch.weights))
+    units = find_units(batch, groups, subjects, frequencies)
+    batch = with_subjects(batch, units)
     design = Design(np.empty(0), frequencies, units, recipe.random_state, n_jobs)
     if by is None:
         assert not isinstance(model, Grouped)
@@ -67,14 +74,27 @@ def study(
 
 
 def rank(
-    batch: Batch, recipe: Recipe, size: Any = None, groups: Any = None, n_jobs: int | None = None
+    batch: Batch,
+    recipe: Recipe,
+    size: Any = None,
+    groups: Any = None,
+    subjects: Any = None,
+    n_jobs: int | None = None,
 ) -> Ranking:
     """Subsets of `size` columns, or of any size, by their held-out log loss."""
     batch, recipe = _present(batch, recipe)
-    units = None if groups is None else unit_codes(groups, batch.values.count)
+    units = find_units(batch, groups, subjects, are_frequencies(batch))
     priors = resolve_priors(recipe, batch.classes, batch.class_weights())
     design = Design(priors, are_frequencies(batch), units, recipe.random_state, n_jobs)
+    batch = _testable(batch, design)
     return Search(batch, recipe, design, size).rank(batch)
+
+
+def _testable(batch: Batch, design: Design) -> Batch:
+    """Without the labels of rows whose group is blank: each may be the twin of any other row."""
+    if design.units is None or design.units.codes.min() >= 0:
+        return batch
+    return batch.hide(design.units.codes < 0)
 
 
 def _present(batch: Batch, recipe: Recipe) -> tuple[Batch, Recipe]:
@@ -103,20 +123,19 @@ def _single(
     else:
         known = dict(zip(model.classes, model.priors, strict=True))
         priors = np.array([known.get(label, 0.0) for label in batch.classes])
-    design = design._replace(priors=priors)
+    design, tested = design._replace(priors=priors), _testable(batch, design)
     if select is not None:
-        search = Search(batch, recipe, design, None if select == "auto" else select, nested=True)
-        selection, choose = search.select(batch), search.choose
+        search = Search(tested, recipe, design, None if select == "auto" else select, nested=True)
+        selection, choose = search.select(tested), search.choose
         if model is None:
             model = learn(batch.select(selection.ranking.subsets[0]), recipe, design.n_jobs)
-            model = model if batch.schema.named else _widened(model, batch.schema)
+            model = model if batch.schema.named else widened(model, batch.schema)
     assert model is not None
-    held = held_out(batch, recipe, design, None if given else model, choose)
+    held = held_out(tested, recipe, design, None if given else model, choose)
     result = Evaluation(batch, model, *held, design.frequencies, design.units, selection)
     result.n_jobs = design.n_jobs
-    if batch.codes.min() < 0 or not batch.weights.all():
-        # The fit never saw these rows either.
-        idle = np.flatnonzero(batch.row_weights == 0)
+    if tested.codes.min() < 0 or not batch.weights.all():
+        idle = np.flatnonzero(tested.row_weights == 0)
         try:
             found = model.posterior(result.values.take(idle), n_jobs=design.n_jobs)
         except CellError as error:
@@ -127,8 +146,10 @@ def _single(
     return result
 
 
-def _widened(model: Model, whole: Schema) -> Model:
+def widened(model: Fitted, whole: Schema) -> Fitted:
     """A model of some columns that takes rows of all, since unnamed columns go by position."""
+    if isinstance(model, Grouped):
+        return replace(model, columns=whole.names)
     at = [whole.names.index(name) for name in model.schema.names]
 
     def moved(part: Any) -> Any:
@@ -153,7 +174,7 @@ def _grouped(
     for part in cut.parts:
         if given is not None and part.name not in models:
             continue
-        own = design._replace(units=None if design.units is None else design.units[part.rows])
+        own = design._replace(units=None if design.units is None else design.units.take(part.rows))
         try:
             with part.located():
                 result = _single(part.batch, part.recipe, own, select, models.get(part.name))

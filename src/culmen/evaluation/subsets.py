@@ -96,6 +96,9 @@ class _Trial:
         groups = batch.schema.groups
         joint = [] if recipe.kind == "naive" else list(groups.get("normal", ()))
         cells = batch.values.dense(rows)
+        measured = ~np.isnan(cells).all(axis=1)
+        if measured.any() and not measured.all():
+            rows, cells = rows[measured], cells[measured]
         starts = np.array([0])
         lacking = np.isnan(cells[:, joint])
         some = lacking[~lacking.all(axis=1)]
@@ -165,7 +168,7 @@ class Judge:
         what = "classes x columns x rows to rank columns by"
         limits.require(cells, limits.TABLE_CELLS, what, "Rank them on a sample of the rows.")
         folds: Sequence[np.ndarray | None] = [None]
-        if several_units(batch, design.units):
+        if not design.by_row and several_units(batch, design.units):
             folds = [fold.rows for fold in deal(batch, design, 5)]
         self._trials = [_Trial(batch, rows, recipe, design, depth) for rows in folds]
         self._n_jobs = design.n_jobs

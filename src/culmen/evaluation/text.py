@@ -147,6 +147,12 @@ def right(result: Evaluation) -> str:
     return f"{amount(round(result.accuracy * total, 6))} of {amount(total)}{weighted}"
 
 
+def unscored(result: Evaluation) -> str:
+    """A sentence to follow another, if some rows are counted apart."""
+    apart = [f"{n:,} row{'s' * (n > 1)} {reason}" for reason, n in result.unscored.items()]
+    return f" Counted as neither right nor wrong: {'; '.join(apart)}." if apart else ""
+
+
 def evaluation(result: Evaluation) -> list[Block]:
     opening = f"Held out by {result.method}."
     if result.sample_of is not None:
@@ -154,6 +160,7 @@ def evaluation(result: Evaluation) -> list[Block]:
             f" The model learnt from all {amount(result.sample_of)} rows; these results are from "
             f"a sample of {len(result.scores.codes):,}, weighted to stand for them."
         )
+    opening += unscored(result)
     body = _by_group(result, opening) if result.parts else _whole(result, opening)
     return [*body, _suspects(result)]
 
@@ -164,7 +171,8 @@ def _whole(result: Evaluation, opening: str) -> list[Block]:
         opening,
         f"Accuracy {percent(result.accuracy)} ({right(result)}; 95% interval "
         f"{interval(result)}). Always calling the commonest class: {percent(result.baseline)}.",
-        f"Log loss {result.log_loss:.3f}, Brier score {result.brier:.3f}, AUC {result.auc:.3f}.",
+        f"Log loss {result.log_loss:.3f}, Brier score {result.brier:.3f}, "
+        f"AUC {number(result.auc, '.3f')}.",
     ]
     if result.accuracy_interval[0] <= result.baseline:
         headline.append(
@@ -209,7 +217,7 @@ def _by_group(result: Evaluation, opening: str) -> list[Block]:
 
     def row(name: str, own: Evaluation) -> list[str]:
         shares = percent(own.accuracy), interval(own), percent(own.baseline)
-        return [name, right(own), *shares, f"{own.log_loss:.3f}", f"{own.auc:.3f}"]
+        return [name, right(own), *shares, f"{own.log_loss:.3f}", number(own.auc, ".3f")]
 
     head = [by, "right", "accuracy", "95% interval", "baseline", "log loss", "AUC"]
     table = capped(head, [row(short[name], own) for name, own in result.parts.items()])

@@ -31,6 +31,8 @@ class Roles(NamedTuple):
     families: Families = None
     named: bool = True
     """False if the features' names are ours, as in `Schema`."""
+    subjects: str | None = None
+    """Says which rows the default model's search must hold out together."""
 
     def columns(self, frame: pl.DataFrame) -> tuple[Any, pl.Series, pl.Series | None]:
         """X, y and the weights."""

@@ -214,7 +214,10 @@ class Model(Record, frozen=True):
                 drawn = np.append(0, np.cumsum(numbers[starts[0] : starts[-1]] > 0))
                 found |= np.diff(drawn[starts - starts[0]]) > 0
             else:
-                found |= ~np.isnan(own.dense()).all(axis=1)
+                # Most rows show a value in the first column, and need no second look.
+                found |= ~np.isnan(own.select(np.zeros(1, np.int64)).dense()[:, 0])
+                rest = np.flatnonzero(~found)
+                found[rest] = ~np.isnan(own.dense(rest)).all(axis=1)
         return found
 
     @cached_property

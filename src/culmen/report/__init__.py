@@ -41,7 +41,7 @@ def write_report(
     identifiers : columns that name rows, each with a value for every row of the batch
     """
     places = records.Places(result, identifiers or {})
-    used = data.used(result, rows_left_out, columns_left_out or {}, notes)
+    used = data.used(result, rows_left_out, columns_left_out or result.left_out, notes)
     sections = [
         Section("groups", "The groups compared", performance.groups(result)),
         Section("data", "The data", used),

@@ -41,7 +41,7 @@ def used(
     reasons: Mapping[str, str],
     notes: Sequence[str],
 ) -> list[Part]:
-    batch, columns, count = result.batch, used_columns(result), len(result.scores.codes)
+    batch, columns, count = result.batch, used_columns(result), int(result.used.sum())
     unlabelled, weighed = int((batch.codes < 0).sum()), int((batch.row_weights > 0).sum())
     if not rows_out:
         rows_out = {
@@ -53,7 +53,7 @@ def used(
     if result.sample_of is not None:
         rows = f"{amount(result.sample_of)}; the rest of this page is from a sample of {rows}"
     elif len(batch.weights):
-        rows += f", with a total weight of {amount(result.scores.total)}"
+        rows += f", with a total weight of {amount(batch.row_weights[result.used].sum())}"
     left = "; ".join(f"{size:,} ({why})" for why, size in rows_out.items() if size)
     facts = [("Rows used", rows), ("Rows left out", left or "none")]
     facts.append(("Columns used", series(columns, 40) or "none"))

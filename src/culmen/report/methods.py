@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from culmen import __version__
-from culmen.evaluation.text import amount, interval, percent
+from culmen.evaluation.text import amount, interval, percent, unscored
 from culmen.kernels.threads import spans
 from culmen.report import words
 from culmen.report.data import used_columns
@@ -47,7 +47,7 @@ def methods(
 
 def _model(result: Evaluation) -> list[str]:
     recipe, groups, columns = result.fitted.recipe, words.parts(result), used_columns(result)
-    rows = counted(round(result.sample_of or len(result.scores.codes)), "record")
+    rows = counted(round(result.sample_of or result.used.sum()), "record")
     classes = result.fitted.classes
     said = [
         f"We classified {rows}{f' by {result.target}' if result.target else ''} into "
@@ -94,7 +94,7 @@ def _testing(result: Evaluation) -> list[str]:
     )
     return [
         *said,
-        f"Performance was estimated by {result.method}{sample}.",
+        f"Performance was estimated by {result.method}{sample}.{unscored(result)}",
         f"Accuracy was {percent(result.accuracy)} (95% Wilson interval {interval(result)}), "
         f"against a no-information rate of {percent(result.baseline)}; "
         f"log loss was {result.log_loss:.3f}.",

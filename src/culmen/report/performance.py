@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from culmen.evaluation.text import amount, interval, number, percent, right, short_names
+from culmen.evaluation.text import amount, interval, number, percent, right, short_names, unscored
 from culmen.report import data, pictures, words
 from culmen.report.page import MOST_ROWS, Facts, Heading, Mark, Part, Table, Text
 
@@ -68,6 +68,7 @@ def groups(result: Evaluation) -> list[Part]:
 def held_out(result: Evaluation) -> list[Part]:
     scores, marks = result.scores, words.marks(result)
     opening = f"Each row was called by a model that was fitted without it: {result.method}."
+    opening += unscored(result)
     if result.parts:
         opening += " The groups are pooled here."
     facts = [
@@ -78,7 +79,7 @@ def held_out(result: Evaluation) -> list[Part]:
         ("Baseline", f"{percent(result.baseline)}, from always naming the commonest class"),
         ("Log loss", f"{result.log_loss:.3f} (0 is perfect)"),
         ("Brier score", f"{result.brier:.3f} (0 is perfect)"),
-        ("AUC", f"{result.auc:.3f} (1 is perfect, and 0.5 is chance)"),
+        ("AUC", f"{number(result.auc, '.3f')} (1 is perfect, and 0.5 is chance)"),
     ]
     classes: list[list[str | Mark]] = [
         [

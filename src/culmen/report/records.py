@@ -78,7 +78,7 @@ def _suspects(result: Evaluation, places: Places) -> list[Part]:
 def _mistakes(result: Evaluation, places: Places) -> list[Part]:
     chances, codes, marks = result.probabilities, result.batch.codes, words.marks(result)
     likeliest, top = chances.argmax(axis=1), chances.max(axis=1)
-    wrong = np.flatnonzero((result.batch.row_weights > 0) & (likeliest != codes) & ~np.isnan(top))
+    wrong = np.flatnonzero(result.scored & (likeliest != codes))
     if not len(wrong):
         return []
     rows = [

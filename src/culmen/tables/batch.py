@@ -41,6 +41,8 @@ class Batch:
     codes: np.ndarray
     """Each row's index into `classes`, as int32; -1 for no label."""
     weights: np.ndarray = field(default_factory=lambda: NO_WEIGHTS)
+    subjects: np.ndarray | None = None
+    """A number for each row, if rows that share one must not be split between folds."""
 
     def slice(self, start: int, stop: int) -> Batch:
         values, codes = self.values.slice(start, stop), self.codes[start:stop]
@@ -49,7 +51,9 @@ class Batch:
     def take(self, rows: np.ndarray) -> Batch:
         """The rows at the given positions."""
         weights = self.weights[rows] if len(self.weights) else self.weights
-        return Batch(self.schema, self.values.take(rows), self.classes, self.codes[rows], weights)
+        subjects = None if self.subjects is None else self.subjects[rows]
+        values = self.values.take(rows)
+        return Batch(self.schema, values, self.classes, self.codes[rows], weights, subjects)
 
     def select(self, columns: Sequence[int]) -> Batch:
         values = self.values.select(np.array(columns, np.int64))

@@ -11,17 +11,29 @@ from culmen.kernels import evidence
 from culmen.tables.batch import Batch
 
 FOLDS = 5
+_FEWEST_SUBJECTS = 8
 _ENOUGH_ROWS = 2500
 """Held-out rows that suffice to compare two shapes."""
+
+
+def _subjects(sample: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's subject, and each subject's class. Too few to deal are as good as none."""
+    if sample.subjects is not None:
+        _, firsts, subjects = np.unique(sample.subjects, return_index=True, return_inverse=True)
+        if len(firsts) >= max(_FEWEST_SUBJECTS, 3 * len(sample.classes)):
+            return subjects, sample.codes[firsts]
+    return np.arange(len(sample.codes)), sample.codes
 
 
 class Judge:
     """`sample` is ordered by fold. Scores are (classes, padded rows), and 0 at the true class."""
 
     def __init__(self, sample: Batch, seed: int, n_jobs: int | None) -> None:
-        order = np.random.default_rng(seed).permutation(len(sample.codes))
-        order = order[np.argsort(sample.codes[order], kind="stable")]
-        folds = [order[fold::FOLDS] for fold in range(min(FOLDS, len(order)))]
+        subjects, kinds = _subjects(sample)
+        order = np.random.default_rng(seed).permutation(len(kinds))
+        place = np.argsort(order[np.argsort(kinds[order], kind="stable")])[subjects]
+        order = np.argsort(place, kind="stable")
+        folds = [order[place[order] % FOLDS == fold] for fold in range(min(FOLDS, len(kinds)))]
         self.sample = sample = sample.take(np.concatenate(folds))
         edges = np.cumsum([0, *map(len, folds)]).tolist()
         self.folds = [slice(*pair) for pair in pairwise(edges)]
@@ -34,13 +46,15 @@ class Judge:
         """How many folds are enough to compare shapes."""
         self._everyone = np.arange(self.count)
         priors = np.log(sample.class_weights())[:, None]
-        # A class of one row cannot be learnt without it, so that row judges nothing.
-        rows = self.weights * (self.sizes[sample.codes] > 1)
+        # A class of one subject cannot be learnt without it, so that one judges nothing.
+        rows = self.weights * (np.bincount(kinds, minlength=len(self.sizes))[sample.codes] != 1)
         self.judged = int((rows > 0).sum())
         if self.judged and len(sample.weights):
             # A few heavy rows prove no more than a few rows, so the total is held near Kish's
             # effective size. The slack spares coarse tables, whose repeats are partly real.
             rows *= min(1.0, 3.0 * rows.sum() / (rows @ rows))
+        # Rows of one subject prove more than one of them would, and less than as many strangers.
+        rows *= np.sqrt(len(kinds) / self.count)
         self._by_length = {}
         for count in (edges[self.quick], self.count):
             base = self.relative(priors + np.zeros(count))

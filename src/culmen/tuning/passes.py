@@ -182,7 +182,10 @@ def _batches(
     batches = {}
     for key, rows in reader.groups(sample):
         if key in wanted:
-            batch = reader.roles.batch(sample if rows is None else sample[rows], reader.schema)
+            frame = sample if rows is None else sample[rows]
+            batch = reader.roles.batch(frame, reader.schema)
+            if name := reader.roles.subjects:
+                batch = replace(batch, subjects=frame[name].rank("dense").fill_null(0).to_numpy())
             if weights is not None:
                 batch = replace(batch, weights=weights if rows is None else weights[rows])
             batches[key] = batch

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from culmen import limits
-from culmen.kernels.numbering import Numbering
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
+from culmen.tables.roles.copies import finely_measured, numbered
 
 MOST_ROWS = 20_000
 _MOST_SCORES = 4e6
@@ -50,22 +50,6 @@ def _weighted(sample: Batch, weights: np.ndarray) -> Batch:
     return replace(sample, weights=NO_WEIGHTS if even else scaled)
 
 
-def _numbered(cells: np.ndarray) -> Numbering:
-    return Numbering(np.nan_to_num(cells, nan=np.inf) + 0.0, 1)
-
-
-def _finely_measured(cells: np.ndarray, numeric: tuple[int, ...]) -> bool:
-    """Whether two subjects would hardly agree in every cell, given each class's distinct rows."""
-    steps = np.diff(np.sort(cells, axis=0), axis=0)
-    if np.log((steps > 0).sum(axis=0) + 1).sum() > np.log(100 * len(cells)):
-        return True
-    # A column or two cannot show that many values. But chance repeats would cross classes too,
-    # and would come from a coarse scale, whose steps are even.
-    gaps = (own[own > 0] for own in steps.T[list(numeric)])
-    uneven = any(len(own) >= 8 and np.median(own) > 2.25 * own.min() for own in gaps)
-    return uneven and len(_numbered(cells).firsts) == len(cells)
-
-
 def _mixed(keys: np.ndarray) -> np.ndarray:
     keys = (keys + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
@@ -102,12 +86,12 @@ def _with_repeats_settled(sample: Batch, weights: np.ndarray, most: int) -> Batc
     folds. Where few rows are possible, repeats are different subjects, and folds should share them.
     """
     cells = sample.values.dense()
-    numbering = _numbered(np.column_stack([cells, sample.codes]))
+    numbering = numbered(np.column_stack([cells, sample.codes]))
     firsts, weights = numbering.firsts, np.bincount(numbering.codes(), weights)
     order = _own_order(cells[firsts], sample.codes[firsts])
     firsts, weights = firsts[order], weights[order]
     numeric = sample.schema.groups.get("normal", ())
-    if weights.max() < 1.5 or _finely_measured(cells[firsts], numeric):
+    if weights.max() < 1.5 or finely_measured(cells[firsts], numeric):
         return _weighted(sample.take(firsts), weights)
     copies = np.maximum(np.rint(weights * min(1.0, most / weights.sum())), 1).astype(np.int64)
     return _weighted(sample.take(np.repeat(firsts, copies)), np.repeat(weights / copies, copies))

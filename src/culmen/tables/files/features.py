@@ -1,4 +1,4 @@
-"""Which columns a model should learn from, and why not the others."""
+"""The columns of a file that a user named, and those that hold nothing to learn from."""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from culmen.errors import DataError, listing
+from culmen.errors import CellError, DataError, listing
 from culmen.tables.files.chunk import Chunk
-from culmen.tables.files.kinds import Profile, profile
+from culmen.tables.files.kinds import Profile, profile, text_column
 from culmen.tables.files.spelling import spelling_key
+from culmen.tables.roles.survey import Column
 from culmen.tables.schema import find, fold, match
 
 
@@ -61,22 +62,31 @@ def survey(chunks: Sequence[Chunk], name: str) -> pl.Series:
     return pl.concat([chunk.text(name) for chunk in chunks])
 
 
-def judge(columns: Iterable[pl.Series], target: pl.Series) -> dict[str, Verdict]:
-    """A verdict on each column, from the same rows as `target`."""
+def column_of(chunks: Sequence[Chunk], cells: pl.Series, numeric: bool) -> Column:
+    """A surveyed column as its role is judged. A cell that is no number counts as a gap here."""
+    if not numeric:
+        return text_column(cells)
+    try:
+        numbers = pl.concat([own.notation.numbers(own.frame[cells.name], []) for own in chunks])
+    except CellError:
+        numbers = cells.cast(pl.Float64, strict=False)
+    return Column(cells.name, numbers.to_numpy())
+
+
+def judge(columns: Iterable[pl.Series]) -> dict[str, Verdict]:
+    """Which columns are empty, constant or copies, or dates by their type."""
     verdicts: dict[str, Verdict] = {}
     kept: dict[tuple[object, ...], list[pl.Series]] = {}
     for column in columns:
         own = profile(column)
         values = column.drop_nulls()
         alike = kept.setdefault(tuple(values.head(20).to_list()), [])
-        if own.kind not in ("number", "category"):
+        if own.kind in ("date", "empty"):
             verdict = Verdict(own, own.kind)
         elif _is_constant(values):
             verdict = Verdict(own, "constant")
         elif twin := next((other.name for other in alike if column.equals(other)), None):
             verdict = Verdict(own, f"copy of {twin}", twin)
-        elif _renames(column, target):
-            verdict = Verdict(own, "the target by another name", target.name)
         else:
             verdict = Verdict(own, None)
             alike.append(column)
@@ -90,40 +100,19 @@ def _is_constant(values: pl.Series) -> bool:
     return len({spelling_key(str(value)) for value in values.unique().head(100)}) == 1
 
 
-def _renames(column: pl.Series, target: pl.Series) -> bool:
-    """Whether a column pairs off with the classes, and its name or its values show why.
-
-    One that merely separates the classes may be a real finding, so it stays.
-    """
-    if column.head(200).n_unique() > target.head(200).n_unique() + 1:
-        return False
-    pairs = pl.DataFrame({"own": column.cast(pl.String), "class": target.cast(pl.String)})
-    rows = pairs.drop_nulls().unique().rows()
-    rows = list({(fold(own), fold(label)) for own, label in rows})
-    if not 1 < len(rows) == len({own for own, _ in rows}) == len({label for _, label in rows}):
-        return False
-    named_alike = len(target.name) > 2 and fold(target.name) in fold(column.name)
-    return named_alike or all(
-        own == label or (not own.isdigit() and (own in label or label in own))
-        for own, label in rows
-    )
-
-
-def confirm(
-    verdicts: dict[str, Verdict], head: Sequence[Chunk], chunks: Iterable[Chunk], target: str
-) -> None:
+def confirm(verdicts: dict[str, Verdict], head: Sequence[Chunk], chunks: Iterable[Chunk]) -> None:
     """Hold provisional verdicts on a large table's first rows against the rest of it."""
     seen: pl.DataFrame | None = None
     for chunk in chunks:
         doubts = [name for name, verdict in verdicts.items() if verdict.provisional]
         if not doubts:
             return
-        needed = {target, *doubts, *(verdicts[name].partner for name in doubts)}
-        names = [name for name in (*verdicts, target) if name in needed]
+        needed = {*doubts, *(verdicts[name].partner for name in doubts)}
+        names = [name for name in verdicts if name in needed]
         parts = [chunk] if seen is not None else [*head, chunk]
         rows = pl.DataFrame([pl.concat([part.text(name) for part in parts]) for name in names])
         rows = rows if seen is None else pl.concat([seen[names], rows])
-        again = judge((rows[name] for name in names[:-1]), rows[target])
+        again = judge(rows)
         verdicts |= {name: again[name] for name in doubts}
         # One row of each kind is all that a later chunk has to agree with.
         seen = rows.unique(maintain_order=True).head(20_000)

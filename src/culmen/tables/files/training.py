@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from culmen.errors import DataError
+from culmen.tables.files import source as files
 from culmen.tables.files.chunk import Chunk, Places
-from culmen.tables.files.features import Verdict, confirm, judge, pick, split_list, survey
-from culmen.tables.files.kinds import profile
+from culmen.tables.files.features import column_of, confirm, judge, pick, split_list, survey
+from culmen.tables.files.kinds import Profile, profile, text_column
 from culmen.tables.files.notation import NUMBER
-from culmen.tables.files.slips import recaptured, refuse_gap_codes
 from culmen.tables.files.source import Source
 from culmen.tables.files.spelling import Labels, Spelling
-from culmen.tables.schema import find
+from culmen.tables.roles.review import Review, review
+from culmen.tables.roles.survey import Survey
+from culmen.tables.schema import find, match
 
 SURVEY_ROWS = 20_000
 """The rows of a large table from which the kinds of its columns are settled."""
 PLACE = "\0place"
 """A column that numbers each row by its file and line. No file's header can hold this name."""
+UNIT = "\0unit"
+"""The column that names each row's group or subject, which may be a feature besides."""
 _FILE_STEP = 1 << 40
+_BYSTANDERS = 200
+"""The most columns that are looked at, for the subjects that they may name, though not on offer."""
+_STRETCHES = 32
+"""The most parts of a large, sorted table from which those rows are taken."""
+_NAMING = ("identifier", "subject")
+NO_GROUPS = "none"
+"""For `--groups`: every row is independent."""
 
 
 class Choices(NamedTuple):
@@ -37,6 +47,7 @@ class Choices(NamedTuple):
     weights: str | None = None
     by: str | None = None
     groups: str | None = None
+    literal: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
@@ -51,9 +62,10 @@ class Training:
     def __init__(self, source: Source, choices: Choices) -> None:
         self.source, names = source, source.names
         self.target = names[find(choices.target, names)]
+        self.independent = choices.groups == NO_GROUPS and match([NO_GROUPS], names) == [None]
         self.weights, self.by, self.groups = (
             None if name is None else names[find(name, names)]
-            for name in (choices.weights, choices.by, choices.groups)
+            for name in (choices.weights, choices.by, None if self.independent else choices.groups)
         )
         roles = [name for name in (self.target, self.weights, self.by, self.groups) if name]
         if len(set(roles)) < len(roles):
@@ -71,7 +83,12 @@ class Training:
         """The number columns that hold only a few small whole numbers."""
         self.unlabelled = 0
         """The rows with no label, once there has been a whole pass."""
-        self._choose(head, choices, categorical, roles)
+        self.subjects: str | None = None
+        """The column that was found to name subjects, if `groups` was not given."""
+        self.set_aside: list[str] = []
+        """The columns that were left out for their role, which the user may overrule."""
+        self._zero_is_gap: list[str] = []
+        self._choose(self._spread(head), choices, categorical, roles)
         missing = head[0].notation.missing
         spelt = [*self.categories, *filter(None, [self.by])]
         self._spellings = {
@@ -79,14 +96,23 @@ class Training:
         }
         self._spellings[self.target] = self.labels
         self._files: dict[str, int] = {}
-        self._rings = self._find_rings(head) if source.small and not self.groups else None
-        self.groups = self.groups or self._rings
 
-    def _find_rings(self, head: list[Chunk]) -> str | None:
-        labels = self.labels.apply(pl.concat([chunk.text(self.target) for chunk in head]))
-        if name := recaptured(head, self.left_out, labels):
-            self.source.note([f"{name!r} repeats, so rows that share one are held out together."])
-        return name
+    def _spread(self, head: list[Chunk]) -> list[Chunk]:
+        """The rows that show what the columns are: from all over a large table, if it is sorted."""
+        if self.source.small:
+            return head
+        labels = pl.concat([chunk.text(self.target) for chunk in head]).drop_nulls()
+        if len(labels.rle()) > 2 * labels.n_unique():
+            return head
+        pieces, step = [], 1
+        for at, piece in enumerate(self.source.pieces(min(files.BLOCK_BYTES, 1 << 20))):
+            if at % step == 0:
+                pieces.append(piece)
+            if len(pieces) == _STRETCHES:
+                pieces, step = pieces[::2], 2 * step
+        rows = max(SURVEY_ROWS // len(pieces), 1)
+        chunks = map(self.source.parse, pieces)
+        return [chunk._replace(frame=chunk.frame.head(rows)) for chunk in chunks]
 
     def _settle_labels(self, head: list[Chunk], classes: Sequence[str], as_text: bool) -> None:
         cells = pl.concat([chunk.text(self.target) for chunk in head])
@@ -107,44 +133,89 @@ class Training:
         names = self.source.names
         asked, excluded = pick(choices.features, names), set(pick(choices.exclude, names))
         # A wildcard offers columns, and a name insists on one.
-        insisted = pick([p for p in split_list(choices.features, names) if "*" not in p], names)
-        if self.target in insisted:
+        if self.target in _named(choices.features, names):
             raise DataError(f"{self.target!r} is the target, so it cannot be a feature too.")
+        insisted = {*_named(choices.features, names), *_named(choices.categorical, names)}
         offered = [name for name in asked or names if name not in roles and name not in excluded]
-        verdicts = judge((survey(head, name) for name in offered), survey(head, self.target))
+        verdicts = judge(survey(head, name) for name in offered)
         if not self.source.small and any(verdict.provisional for verdict in verdicts.values()):
-            confirm(verdicts, head, self.source.chunks(), self.target)
+            confirm(verdicts, head, self.source.chunks())
         for name in names:
             if name not in roles and name not in verdicts:
                 self.left_out[name] = "excluded" if name in excluded else "not in --features"
+        profiles = {name: own.profile for name, own in verdicts.items() if not own.provisional}
+        for name in list(self.left_out)[:_BYSTANDERS]:
+            profiles[name] = profile(survey(head, name))
+        rows = self._survey(head, profiles)
+        found = review(rows)
+        unmeasured = {own.name for own in rows.columns if not own.present[rows.codes >= 0].any()}
+        aside = found.set_aside
         for name, verdict in verdicts.items():
-            forced = name in insisted or (name in categorical and verdict.reason != "constant")
-            if verdict.reason and (not forced or verdict.reason == "empty"):
-                self.left_out[name] = verdict.reason
+            reason = verdict.reason or aside.get(name)
+            if name in unmeasured and self.source.small and rows.classes:
+                reason = "empty"
+            if reason and (name not in insisted or reason == "empty"):
+                self.left_out[name] = reason
+                if not verdict.provisional and reason != "empty":
+                    self.set_aside.append(name)
                 continue
             self.features.append(name)
             if name in categorical:
                 self.categories.append(name)
             else:
-                self._settle_kind(head, name, verdict)
+                self._settle_kind(head, name, verdict.profile, found)
         if not self.features:
             reasons = [f"{name} ({reason})" for name, reason in self.left_out.items()]
-            found = f": {', '.join(reasons[:8])}. Name some with --features" if reasons else ""
-            raise DataError(f"No column is left to learn from{found}.")
+            listed = f": {', '.join(reasons[:8])}. Name some with --features" if reasons else ""
+            raise DataError(f"No column is left to learn from{listed}.")
+        self._settle_gap_codes(head, found, pick(choices.literal, names))
+        self._naming = [name for name in self.left_out if found.roles.get(name) in _NAMING][:2]
+        self.source.note(found.notes(self.features, offered))
+        if found.subjects and not (self.groups or self.independent):
+            self.subjects = found.subjects
+            remedy = f"If they are independent, add --groups {NO_GROUPS}."
+            self.source.note([f"{found.held_out_together} {remedy}"])
 
-    def _settle_kind(self, head: list[Chunk], name: str, verdict: Verdict) -> None:
-        own = verdict.profile
+    def _survey(self, head: list[Chunk], profiles: dict[str, Profile]) -> Survey:
+        columns = [
+            column_of(head, survey(head, name), profiles[name].numeric)
+            for name in self.source.names
+            if name in profiles and profiles[name].kind != "empty"
+        ]
+        labels = self.labels.apply(pl.concat([chunk.text(self.target) for chunk in head]))
+        return Survey(columns, text_column(labels), self.weights is not None)
+
+    def _settle_kind(self, head: list[Chunk], name: str, own: Profile, found: Review) -> None:
         self.source.note(filter(None, [own.note]))
         # Measurements padded with zeros look like codes, until the user asks for them.
-        padded = own.kind == "identifier" and head[0].text(name).str.contains(NUMBER).all()
-        if (own.numeric and own.kind != "category") or padded:
+        padded = own.kind == "label" and head[0].text(name).str.contains(NUMBER).all()
+        if (own.numeric and found.roles.get(name) != "category") or padded:
             self.numbers.append(name)
-            refuse_gap_codes(head, name)
             cells = head[0].frame[name].head(2000).cast(pl.Float64, strict=False).drop_nulls()
             if len(cells) >= 50 and cells.is_in([float(code) for code in range(8)]).all():
                 self.coded.append(name)
         else:
             self.categories.append(name)
+
+    def _settle_gap_codes(self, head: list[Chunk], found: Review, literal: list[str]) -> None:
+        """A code is for `--missing` to name. That would not do for 0, which is real elsewhere."""
+        for name, code in found.gap_codes.items():
+            if name not in self.numbers or name in literal:
+                continue
+            remedy = f"If it was measured, add --literal {name!r}."
+            if not code:
+                self._zero_is_gap.append(name)
+                self.source.note(
+                    [f"Column {name!r}: 0 lies far from the rest, and is taken as a gap. {remedy}"]
+                )
+                continue
+            for chunk in head:
+                for row in (chunk.numbers(name) == code).arg_true().head(1):
+                    raise DataError(
+                        f"{chunk.places.of(row)}, column {name!r}: {code:.12g} looks like a code "
+                        f"for a gap, as it lies far from the rest. Add --missing={code:.12g}, or "
+                        f"correct it. {remedy}"
+                    )
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         unlabelled = 0
@@ -157,21 +228,18 @@ class Training:
     def _frame(self, chunk: Chunk) -> pl.DataFrame:
         remedy = "; or leave the column out with --exclude, or make it --categorical"
         columns = {name: chunk.numbers(name, remedy) for name in self.numbers}
+        for name in self._zero_is_gap:
+            columns[name] = columns[name].replace(0.0, None)
         for name, spelling in self._spellings.items():
             typed = chunk.frame[name]
             columns[name] = spelling.apply(typed if typed.dtype == pl.String else chunk.text(name))
         if self.weights:
             columns[self.weights] = chunk.numbers(self.weights)
-        if self.groups:
-            columns[self.groups] = chunk.text(self.groups)
+        if units := self.groups or self.subjects:
+            columns[UNIT] = chunk.text(units)
         columns[self.target] = self._typed_labels(columns[self.target], chunk.places)
         file = self._files.setdefault(chunk.places.file, len(self._files))
         columns[PLACE] = pl.Series(chunk.places.lines + file * _FILE_STEP)
-        if self._rings:
-            # A row with no ring is a subject of its own.
-            columns[self._rings] = columns[self._rings].fill_null(
-                PLACE + columns[PLACE].cast(pl.String)
-            )
         self.source.note(chunk.notes)
         return pl.DataFrame(columns)
 
@@ -193,21 +261,23 @@ class Training:
 
     def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The line of each value of `PLACE`, and its file if there are several."""
-        files, lines = np.divmod(numbers, _FILE_STEP)
+        which, lines = np.divmod(numbers, _FILE_STEP)
         names = np.array([place.rpartition(",")[0] for place in self._files], object)
-        return lines, names[files] if len(names) > 1 else None
+        return lines, names[which] if len(names) > 1 else None
 
     def identifiers(self) -> dict[str, list[str | None]]:
         """The cells of the first two columns that name the rows of a small table."""
         chunks = self.source.head(SURVEY_ROWS)
-        columns = (survey(chunks, name) for name in self.left_out)
-        naming = (column for column in columns if profile(column).kind == "identifier")
-        return {column.name: column.cast(pl.String).to_list() for column in islice(naming, 2)}
+        return {name: survey(chunks, name).cast(pl.String).to_list() for name in self._naming}
 
     def finish(self) -> None:
         """After a whole pass: check the classes that were asked for, and note merged spellings."""
         self.labels.require_classes()
         self.source.note(note for spelling in self._spellings.values() for note in spelling.notes())
+
+
+def _named(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
+    return pick([own for own in split_list(patterns, names) if "*" not in own], names)
 
 
 def _require_classes(labels: pl.Series) -> None:

@@ -1,0 +1,225 @@
+"""Columns that were computed from the class, such as a body mass by a formula for each sex.
+
+Such a column follows from others within each class as exactly as its rounding allows, and no one
+formula serves all the classes. Linear formulas are looked for, and linear ones in logarithms,
+which are products, ratios and powers.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from culmen.tables.roles.survey import Survey
+
+_CLASSES, _ROWS, _COLUMNS = 8, 400, 200
+"""How much of a table is looked at: the largest classes, rows of each, columns from both ends."""
+_INPUTS, _GAPPY_INPUTS = 10, 4
+_SPARE = 4
+"""The rows that a class must have beyond the terms of its formula."""
+_UNEXPLAINED = 0.01
+"""The share of its variance that rounding may leave of a computed column."""
+_GAPPY_UNEXPLAINED = 0.15
+"""Correlations over different rows disagree, so with gaps more formulas get a closer look."""
+_KEPT = 0.95
+"""The share of rows that must obey. Somebody may have typed over the others."""
+_APART = 5.0
+"""How many times worse than a formula for each class one for all must fit."""
+
+
+class _Formula(NamedTuple):
+    """The first of `columns` as a function of the rest."""
+
+    columns: list[int]
+    error: float
+    rounding: np.ndarray
+    """The error that each column's rounding could cause; infinite if it is surely an input."""
+
+
+def computed_from_class(survey: Survey) -> dict[str, list[str]]:
+    """Each such column's name, and the names of those that it was computed from."""
+    columns = [own for own in survey.columns if not own.is_text]
+    if len(columns) > _COLUMNS:
+        columns = columns[: _COLUMNS // 2] + columns[-_COLUMNS // 2 :]
+    sizes = np.bincount(survey.codes + 1, minlength=survey.classes + 1)[1:]
+    largest = [c for c in np.argsort(-sizes, kind="stable")[:_CLASSES] if sizes[c] >= _SPARE + 2]
+    if len(columns) < 2 or len(largest) < 2:
+        return {}
+    rows = [np.flatnonzero(survey.codes == c)[:: 1 + (sizes[c] - 1) // _ROWS] for c in largest]
+    cells = np.column_stack([own.values[np.concatenate(rows)] for own in columns])
+    cells[~(abs(cells) < 1e100)] = np.nan
+    codes = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    found: dict[str, list[str]] = {}
+    while len(columns) > 1 and (formula := _class_formula(cells, codes)):
+        culprit = _culprit(formula, cells, codes)
+        inputs = sorted(set(formula.columns) - {culprit})
+        found[columns[culprit].name] = [columns[j].name for j in inputs]
+        del columns[culprit]
+        cells = np.delete(cells, culprit, axis=1)
+    return found
+
+
+def _class_formula(cells: np.ndarray, codes: np.ndarray) -> _Formula | None:
+    positive = ~(cells <= 0).any(axis=0)
+    logs = np.log(np.where(positive, cells, 1.0))
+    for space in (cells, logs):
+        for columns in _proposals(space, codes):
+            rows = np.flatnonzero(~np.isnan(cells[:, columns]).any(axis=1))
+            if fit := _verified(cells[rows][:, columns], codes[rows], space is logs):
+                return _Formula(columns, *fit)
+    return None
+
+
+def _correlations(cells: np.ndarray) -> np.ndarray:
+    """Over the rows that each pair has; 0 for a column that does not vary."""
+    seen = cells == cells
+    first = cells[seen.argmax(axis=0), np.arange(cells.shape[1])]
+    x = np.where(seen, cells - first, 0.0)
+    if seen.all():
+        x -= x.mean(axis=0)
+        products = x.T @ x
+        squares = products.diagonal()[:, None]
+    else:
+        pairs = np.maximum(seen.T @ (seen * 1.0), 1.0)
+        sums = x.T @ seen
+        products = (x.T @ x - sums * sums.T / pairs) * (pairs >= _SPARE + 2)
+        squares = np.maximum((x * x).T @ seen - sums * sums / pairs, 0.0)
+    scale = np.sqrt(squares) * np.sqrt(squares.T)
+    return np.asarray(products / np.where(scale > 0, scale, np.inf))
+
+
+def _proposals(cells: np.ndarray, codes: np.ndarray) -> Iterator[list[int]]:
+    """Columns with the inputs that nearly explain them, by forward selection for all at once."""
+    width, gappy = cells.shape[1], bool(np.isnan(cells).any())
+    own = np.array([_correlations(cells[codes == c]) for c in range(codes[-1] + 1)])
+    most = min(_GAPPY_INPUTS if gappy else _INPUTS, width - 1, np.bincount(codes)[1] - _SPARE - 1)
+    at = np.arange(width)
+    # By (class, column to explain, possible input): what the inputs so far leave of each.
+    covariance, variance = own.copy(), np.repeat(own[:, None, at, at], width, axis=1)
+    left = own[:, at, at].copy()
+    factors: list[np.ndarray] = []
+    going, taken = left.any(axis=0), np.eye(width, dtype=bool)
+    inputs = np.empty((width, 0), np.intp)
+    for _ in range(most):
+        usable = np.where(variance > 1e-9, variance, np.inf)
+        gains = np.where(taken, -1.0, (covariance**2 / usable).sum(axis=0))
+        best = gains.argmax(axis=1)
+        # Once an input explains no real share of what is left, no later one will explain it all.
+        going &= gains[at, best] > 0.08 * left.sum(axis=0) + 1e-13
+        if not going.any():
+            return
+        inputs, taken[at, best] = np.column_stack([inputs, best]), True
+        factor = own[:, best] - sum(f * f[:, at, best, None] for f in factors)
+        factor /= np.sqrt(usable[:, at, best, None])
+        factors.append(factor)
+        covariance -= factor * factor[:, at, at, None]
+        variance -= factor**2
+        left -= factor[:, at, at] ** 2
+        close = left.max(axis=0) < (_GAPPY_UNEXPLAINED if gappy else _UNEXPLAINED)
+        # Computed columns mostly stand last.
+        for j in np.flatnonzero(going & close)[::-1].tolist():
+            if gappy or _differs_by_class(cells, [j, *inputs[j]], codes, left[:, j]):
+                yield [j, *inputs[j].tolist()]
+
+
+def _differs_by_class(
+    cells: np.ndarray, columns: list[int], codes: np.ndarray, left: np.ndarray
+) -> bool:
+    """A quick first look, which spares most tables of related measurements a closer one."""
+    y = cells[:, columns[0]]
+    means = np.bincount(codes, y) / np.bincount(codes)
+    within = np.bincount(codes, (y - means[codes]) ** 2) @ np.maximum(left, 0.0)
+    return bool((_regress(y, cells[:, columns[1:]])[1] ** 2).sum() > _APART * within)
+
+
+def _regress(y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes and residuals."""
+    size = abs(x).max(axis=0)
+    x, y = x - x.mean(axis=0), y - y.mean()
+    reach = abs(x).max(axis=0)
+    scale = np.where(reach > 1e-13 * size, reach, np.inf)
+    slopes = np.linalg.lstsq(x / scale, y, rcond=1e-12)[0] / scale
+    return slopes, y - x @ slopes
+
+
+def _obeying(y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The rows that fit a regression best."""
+    return np.argsort(abs(_regress(y, x)[1]))[: int(np.ceil(_KEPT * len(y)))]
+
+
+def _verified(raw: np.ndarray, codes: np.ndarray, in_logs: bool) -> tuple[float, np.ndarray] | None:
+    """The errors of a `_Formula`, if the first column is one of the others and of the class."""
+    cells, width = np.log(raw) if in_logs else raw, raw.shape[1]
+    classes = [np.flatnonzero(codes == c) for c in np.unique(codes)]
+    classes = [rows for rows in classes if len(rows) >= width + _SPARE]
+    if len(classes) < 2 or len(np.unique(raw[:, 0])) < 8:
+        return None
+    noise = _steps(raw) / np.sqrt(12) / (np.median(raw, axis=0) if in_logs else 1.0)
+    errors, roundings, spreads, kept, needed = [], [], [], [], []
+    for rows in classes:
+        rows = rows[_obeying(cells[rows, 0], cells[rows, 1:])]
+        slopes, residuals = _regress(cells[rows, 0], cells[rows, 1:])
+        errors.append(np.sqrt(residuals @ residuals / (len(rows) - width)))
+        roundings.append(noise * abs(np.append(1.0, slopes)))
+        if errors[-1] > 1.6 * np.linalg.norm(roundings[-1]):
+            return None
+        spreads.append(cells[rows, 0].std())
+        kept.append(rows)
+        parts = abs(slopes) * cells[rows, 1:].std(axis=0)
+        needed.append(np.append(True, parts > 3 * errors[-1] + 1e-6 * spreads[-1] + 1e-12))
+    error, rows = float(np.sqrt(np.mean(np.square(errors)))), np.concatenate(kept)
+    if not error < np.sqrt(_UNEXPLAINED * np.mean(np.square(spreads))):
+        return None
+    # One curved formula is nearly straight within each class, and differently so.
+    common = _regress(cells[rows, 0], _curves(raw[rows, 1:], len(rows) // 3))[1]
+    if common.std() < _APART * error + 1e-6 * abs(cells[rows, 0]).max():
+        return None
+    # An input that some class's formula does without cannot be what that formula gives.
+    return error, np.where(np.all(needed, axis=0), np.mean(roundings, axis=0), np.inf)
+
+
+def _steps(cells: np.ndarray) -> np.ndarray:
+    """The last decimal place of each column; at the finest, that of single precision."""
+    size = abs(cells).max(axis=0)
+    steps = 2e-7 * size
+    for places in range(8, -1, -1):
+        on_grid = (abs(cells - np.round(cells, places)) <= 1e-7 * abs(cells)).all(axis=0)
+        steps = np.where(on_grid, np.maximum(10.0**-places, 2e-7 * size), steps)
+    return np.asarray(steps)
+
+
+def _curves(x: np.ndarray, most: int) -> np.ndarray:
+    """Terms in which any smooth function of a few columns can be written, the plainest first."""
+    z = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-300)
+    first, second = np.triu_indices(x.shape[1])
+    terms = [x, np.log(x[:, (x > 0).all(axis=0)]), z[:, first] * z[:, second], z**3]
+    return np.column_stack(terms)[:, : max(most, 2 * x.shape[1])]
+
+
+def _culprit(formula: _Formula, cells: np.ndarray, codes: np.ndarray) -> int:
+    """Which column of an exact relation was computed from the others."""
+    # A column whose rounding would have left a larger error was an input just as it stands.
+    rounded = formula.rounding <= max(3 * formula.error, 1.5 * formula.rounding.min())
+    suspects: list[int] = sorted(np.array(formula.columns)[rounded].tolist())
+
+    last = suspects[-1]
+    excess = {j: _unexplained_separation(cells, codes, j, formula.columns) for j in suspects}
+    clearest = max(suspects, key=excess.__getitem__)
+    return clearest if excess[clearest] > 1.3 * excess[last] + 0.05 else last
+
+
+def _unexplained_separation(cells: np.ndarray, codes: np.ndarray, j: int, kin: list[int]) -> float:
+    """How far a column parts the classes, beyond what its closest honest relative accounts for."""
+    seen = ~np.isnan(cells) & ~np.isnan(cells[:, [j]])
+    classes = np.eye(codes[-1] + 1)[codes].T
+    sizes = np.maximum(classes @ seen, 1)
+    # Each pair is compared over the rows that both have.
+    x, y = np.where(seen, cells, 0.0), np.where(seen, cells[:, [j]], 0.0)
+    x_means, y_means = classes @ x / sizes, classes @ y / sizes
+    x, y = (x - x_means[codes]) * seen, (y - y_means[codes]) * seen
+    xx, xy, yy = ((a * b).sum(axis=0) + 1e-300 for a, b in ((x, x), (x, y), (y, y)))
+    closeness = (xy / xx) * (xy / yy)
+    closeness[(closeness > 0.9999) | (sizes.min(axis=0) < 2 * _SPARE)] = closeness[kin] = 0.0
+    k = int(closeness.argmax()) if closeness.max() > 0.1 else j
+    apart = y_means[:, k] - (k != j) * xy[k] / xx[k] * x_means[:, k]
+    return float(apart.std() / np.sqrt(yy[k] / seen[:, k].sum()))

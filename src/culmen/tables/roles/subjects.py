@@ -1,0 +1,169 @@
+"""Columns whose values name several rows at once: a subject measured again, or a batch.
+
+A model that has seen one row of a subject knows the class of the others, whatever was measured.
+"""
+
+import re
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from culmen.tables.roles.survey import Column, Survey, runs
+
+Nesting: TypeAlias = Literal["subject", "batch", "trait"]
+"""A trait is a real measurement that was made once for each subject, and so tells them apart."""
+
+_MANY = 8
+"""Fewer words than this are a category, however well they tell the classes apart."""
+_PANEL = 20
+"""The fewest subjects that are known by their layout alone, where they change class."""
+_PER_CLASS = 3
+"""With fewer subjects in a class, none can be spared for testing."""
+_MIXED = 0.12
+"""How much of chance's disagreement in class a subject's rows may show, for slips in labels."""
+_RANGE = re.compile(r"[(\[]?\d\d?(\.\d+)? ?(-|to|,) ?[\d.]+[)\]]?( \w+)?|[<>].*|.*\d\+")
+
+
+class _Pairs(NamedTuple):
+    """How often two rows differ in class."""
+
+    anywhere: float
+    same_value: float
+    next_value: float
+    repeats: int
+    """The rows that share their value with an earlier one."""
+    classes: np.ndarray
+    """The commonest class of each value."""
+
+
+def _pairs(column: Column, codes: np.ndarray) -> _Pairs:
+    width, sizes = int(codes.max()) + 1, column.counts
+    keys, counts = np.unique(column.ranks * width + codes, return_counts=True)
+    values = keys // width
+    agreeing = np.bincount(values, counts * (counts - 1.0))
+    repeats = len(codes) - len(sizes)
+    # A value counts by its repeats and not by its pairs, or one common value would decide.
+    same = 1 - (agreeing / sizes).sum() / repeats
+    beside = np.minimum(np.searchsorted(keys, keys + width), len(keys) - 1)
+    across = np.bincount(values, counts * counts[beside] * (keys[beside] == keys + width))
+    weights = np.minimum(sizes[1:], sizes[:-1])
+    following = 1 - np.average(across[:-1] / (sizes[1:] * sizes[:-1]), weights=weights)
+    order = np.lexsort((counts, values))
+    commonest = keys[order][np.flatnonzero(np.diff(values[order], append=-1))] % width
+    shares = np.bincount(codes) / len(codes)
+    return _Pairs(float(1 - shares @ shares), same, float(following), repeats, commonest)
+
+
+def nesting(whole: Column, survey: Survey, may_change_class: bool) -> Nesting | None:
+    """What a column's repeated values stand for, if they tie rows together."""
+    column, codes = survey.labelled(whole)
+    count, distinct = len(codes), len(column.distinct)
+    if distinct <= max(survey.classes, 2) or count - distinct < max(5, count / 20):
+        return None
+    pairs = _pairs(column, codes)
+    if pairs.same_value > _MIXED * pairs.anywhere or pairs.repeats * pairs.anywhere < 3:
+        return "subject" if may_change_class and _is_panel(whole, survey) else None
+    if column.counts.max() > count / 2 and distinct >= _MANY:
+        return None  # Mostly one value, such as 0 or "none".
+    if column.is_text:
+        labels = distinct >= _MANY or (not pairs.same_value and _are_codes(column))
+    else:
+        labels = _are_labels(whole, survey, pairs)
+    if not labels:
+        return None
+    if not column.is_text and (not column.is_whole or _is_measured(whole, survey)):
+        return "trait" if distinct >= _MANY else None
+    usual = np.median(np.bincount(pairs.classes, minlength=survey.classes))
+    return "subject" if usual >= _PER_CLASS else "batch"
+
+
+def _is_measured(column: Column, survey: Survey) -> bool:
+    rising = (np.diff(column.cells) >= 0).all()
+    return not rising and survey.varies_with_others(column) and survey.tapers(column)
+
+
+def _are_codes(column: Column) -> bool:
+    """Labels such as B12 were handed out; words such as "forest", and 10-19, describe."""
+    texts = column.texts(100)
+    coded = sum(bool(re.search(r"\d", text)) and not _RANGE.fullmatch(text) for text in texts)
+    return coded > 0.8 * len(texts)
+
+
+def _are_labels(whole: Column, survey: Survey, pairs: _Pairs) -> bool:
+    """Whether numbers that keep their class name things, and are no good measurement of it."""
+    column, _ = survey.labelled(whole)
+    distinct, changes = len(column.distinct), runs(pairs.classes) - 1
+    # A measurement says nearly the same at the next value. A label says nothing of the next.
+    erratic = changes >= survey.classes + 2 and pairs.next_value > 0.4 * pairs.anywhere
+    if erratic and pairs.next_value > 5 * pairs.same_value:
+        return pairs.repeats * pairs.next_value >= 6
+    if not column.is_whole:
+        return False
+    if _is_balanced(column) and distinct >= _MANY:
+        return True
+    if not pairs.same_value and _are_batch_numbers(column, pairs.classes):
+        return True
+    if survey.varies_with_others(whole):
+        return False
+    if _rows_resemble(whole, survey):
+        return True
+    from_one = distinct >= _MANY and column.distinct[0] in (0, 1) and _is_dense(column)
+    from_one = from_one and column.counts.max() <= 4 * np.quantile(column.counts, 0.25)
+    laid_out = _is_contiguous(column) and not pairs.same_value
+    return (laid_out or from_one) and not (distinct >= _MANY and survey.tapers(whole))
+
+
+def _are_batch_numbers(column: Column, classes: np.ndarray) -> bool:
+    """A measurement of three digits does not keep to a handful of values in each class."""
+    sizes, stretches = np.bincount(classes), runs(classes)
+    if len(column.cells) < 3 * len(column.distinct):
+        return False
+    if stretches > np.count_nonzero(sizes) + 1:
+        return True
+    steps, between = np.diff(column.distinct), np.diff(classes) != 0
+    if column.distinct[0] < 100 or not between.any():
+        return False
+    uneven = len(np.unique(steps[~between])) > 2 and steps[~between].min() > 1
+    return bool(sizes.max() <= 4 or (uneven and column.counts.min() >= 3))
+
+
+def _is_panel(column: Column, survey: Survey) -> bool:
+    """Subjects whose class changes from row to row, but whose rows stand together."""
+    if len(column.distinct) < _PANEL or 2 * len(column.distinct) > len(column.cells):
+        return False
+    if not _is_contiguous(column):
+        return False
+    if column.is_text:
+        return _are_codes(column) or bool(np.median(column.counts) <= 10)
+    numbered = _is_balanced(column) or (_is_dense(column) and column.distinct[0] in (0, 1))
+    return column.is_whole and numbered and not survey.varies_with_others(column)
+
+
+def _is_balanced(column: Column) -> bool:
+    """Whether nearly all values occur equally often, as by design and never by chance."""
+    tally = np.bincount(column.counts)
+    return bool(tally.argmax() > 1 and tally.max() >= 0.75 * len(column.counts))
+
+
+def _is_contiguous(column: Column) -> bool:
+    repeats = len(column.cells) - len(column.distinct)
+    return runs(column.cells) - len(column.distinct) <= repeats / 10
+
+
+def _is_dense(column: Column) -> bool:
+    return bool(np.mean(np.diff(column.distinct) == 1) >= 0.9)
+
+
+def _rows_resemble(column: Column, survey: Survey) -> bool:
+    """Whether rows that share a value share their other measurements too, class aside."""
+    rows = column.present & (survey.codes >= 0)
+    own, others = column.take(rows), survey.companions(column)[:, rows]
+    others = others[others.any(axis=1)]
+    groups, count = len(own.distinct), len(own.cells)
+    if not len(others) or groups < _MANY:
+        return False
+    between = np.array([(np.bincount(own.ranks, x) ** 2 / own.counts).sum() for x in others])
+    within = np.maximum((others * others).sum(axis=1) - between, 1e-300)
+    ratio = between / (groups - survey.classes) / (within / (count - groups))
+    # Half of the variance, or more, lies between subjects.
+    return bool(np.median(ratio) > 1 + count / groups)

@@ -6,6 +6,7 @@ Names load on first use, so that importing culmen, and its command line, start q
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from culmen import forks  # noqa: F401  It must be watching before any thread imports the rest.
 from culmen.errors import DataError, DataWarning
 
 if TYPE_CHECKING:

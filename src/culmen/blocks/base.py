@@ -45,11 +45,31 @@ class Density(Protocol):
     def typicality(self, values: Values) -> tuple[np.ndarray, np.ndarray] | None:
         """Tail chances (classes, rows) and which rows had a value; `None` if there is no 'far'."""
 
+    def separation(self) -> tuple[np.ndarray, int] | None:
+        """Squared distances between the classes, and the number of means behind each class's.
+
+        The distance is eight times Bhattacharyya's: Mahalanobis's, where spreads are equal. It is
+        `None` for a density that has no formula.
+        """
+
+    def degrees_of_freedom(self) -> tuple[np.ndarray, int] | None:
+        """By class, those of an estimated spread, and how many columns draw on them together."""
+
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         """Rows drawn from class `c`."""
 
     def check(self, classes: int, width: int) -> None:
         """Raise `ValueError` unless the fields, read from a file, fit together."""
+
+
+class Spares(NamedTuple):
+    """Columns that follow from those of an `Estimate`, and can stand in where some are missing."""
+
+    density: Density
+    """Of the estimate's columns, then these."""
+    columns: np.ndarray
+    sources: tuple[tuple[int, ...], ...]
+    """For each, the places among the estimate's columns of those that it follows from."""
 
 
 class Estimate(NamedTuple):
@@ -58,6 +78,7 @@ class Estimate(NamedTuple):
     density: Density | None
     columns: np.ndarray
     notes: list[str]
+    spares: Spares | None = None
 
 
 class Context(NamedTuple):

@@ -59,6 +59,14 @@ class Categorical(Record, frozen=True, tag="categorical"):
     def typicality(self, values: Values) -> None:
         return None
 
+    def separation(self) -> tuple[np.ndarray, int]:
+        overlaps = (np.sqrt(table) @ np.sqrt(table).T for table in self.probability)
+        squares = sum(-8 * np.log(np.maximum(own, 1e-300)) for own in overlaps)
+        return np.asarray(squares), sum(table.shape[1] - 1 for table in self.probability)
+
+    def degrees_of_freedom(self) -> None:
+        return None
+
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         draws = [rng.choice(len(t[c]), count, p=t[c] / t[c].sum()) for t in self.probability]
         return np.array(draws, np.float64).T

@@ -17,6 +17,8 @@ from culmen.tables.schema import Record
 from culmen.tables.values import Columns, Values, as_columns
 
 _NO_TARGETS = np.empty((0, 0))
+_PAIRWISE_WORK = 2e9
+"""Multiplications past which classes are compared under their average covariance."""
 _WIDE = 64
 """Columns from which a row of mostly gaps costs more than a call from Python."""
 
@@ -232,6 +234,23 @@ class Correlated(Record, frozen=True, tag="correlated"):
             dof, stretch = self.tails.dof[:, None], self.tails.stretch[:, None]
             return np.asarray(fdtrc(q, dof, distance / (stretch * q)))
         return np.asarray(chdtrc(q, distance))
+
+    def separation(self) -> tuple[np.ndarray, int]:
+        classes, width = self.mean.shape
+        if self.shared:
+            return normal.squared_distances(self._frame[1]), width
+        if classes**2 * width**3 > _PAIRWISE_WORK:
+            return Correlated(self.mean, self.covariance.mean(axis=0)[None]).separation()
+        squares, found = np.empty((classes, classes)), self.degrees_of_freedom()
+        for c in range(classes):
+            blend = Correlated(self.mean, (self.covariance + self.covariance[c]) / 2)
+            spreads = 4 * (blend.log_det - (self.log_det + self.log_det[c]) / 2)
+            squares[c] = blend.distances(Columns.of_matrix(self.mean[[c]]))[0][:, 0]
+            squares[c] += normal.beyond_chance(spreads, width * (width + 1), found, c)
+        return squares, width
+
+    def degrees_of_freedom(self) -> tuple[np.ndarray, int] | None:
+        return None if self.doubt is None else (self.doubt.df, self.mean.shape[1])
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal((count, self.mean.shape[1]))

@@ -16,6 +16,8 @@ from culmen.kernels import linalg
 if TYPE_CHECKING:
     from culmen.blocks.joint import JointMoments
 
+_SPARE_NOISE = 1e-6
+"""The share of its variance that a spare column gets of its own, so that the matrix inverts."""
 _WILD = 100.0
 """A variance this many times the usual class's is taken for a typo, and is not lent on."""
 
@@ -92,6 +94,27 @@ def redundant(moments: JointMoments) -> np.ndarray:
     if moments.weight.sum() >= (moments.weight > 0).sum() - 0.001:
         copies &= (witnesses - 1).sum() > len(order) - copies.sum()
     return np.asarray(copies[np.argsort(order)])
+
+
+def extended(
+    moments: JointMoments, copies: np.ndarray, mean: np.ndarray, matrix: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A model of the other columns, with the `copies` added after them; and their slopes."""
+    weight = moments.weight / moments.weight.sum()
+    means = normal.stand_in_means(moments.observed, moments.mean)
+    centre = weight @ means
+    apart = (means - centre) * np.sqrt(moments.weight)[:, None]
+    total = _scatter(moments).sum(axis=0) + apart.T @ apart
+    scale = np.sqrt(total.diagonal())
+    total /= np.outer(scale, scale)
+    slopes = np.linalg.lstsq(total[np.ix_(~copies, ~copies)], total[np.ix_(~copies, copies)])[0]
+    slopes[abs(slopes) < 1e-4 * abs(slopes).max(axis=0)] = 0.0
+    slopes *= scale[copies] / scale[~copies, None]
+    both = np.hstack([np.eye(len(slopes)), slopes])
+    wide, at = both.T @ matrix @ both, np.arange(len(slopes), len(copies))
+    wide[:, at, at] *= 1 + _SPARE_NOISE
+    mean = np.hstack([mean, centre[copies] + (mean - centre[~copies]) @ slopes])
+    return mean, (wide + wide.transpose(0, 2, 1)) / 2, slopes
 
 
 def borrowed(

@@ -19,7 +19,7 @@ from culmen.blocks import normal
 from culmen.blocks.base import Context, Estimate, Placement, placed, ratio
 from culmen.blocks.gaps import GappyRows, Precision, pattern_order
 from culmen.blocks.independent import ColumnMoments
-from culmen.blocks.joint import JointMoments
+from culmen.blocks.joint import JointMoments, Recoding
 from culmen.errors import DataError
 from culmen.kernels import linalg
 from culmen.kernels.threads import serial_blas, spans, spread
@@ -60,6 +60,15 @@ class Seen(NamedTuple):
 
     def place(self, placement: Placement) -> Seen:
         return Seen(placed(self.weight, placement.classes), self.columns.place(placement))
+
+    def recoded(self, recoding: Recoding) -> Seen:
+        old, first = self.columns, recoding.numeric
+        observed, squares = old.observed[:, recoding.like], old.squares[:, recoding.like]
+        mean = recoding.rows(old.mean) * (observed > 0)
+        squares[:, first:] = np.maximum(observed * mean * (1 - mean), 0.0)[:, first:]
+        return Seen(
+            self.weight, ColumnMoments(observed, mean, squares, recoding.bounds(old.bounds))
+        )
 
 
 @dataclass(frozen=True)
@@ -135,6 +144,17 @@ class OpenMoments:
         held = tuple((rows, new[codes], weights) for rows, codes, weights in self.held)
         seen = self.seen and self.seen.place(placement)
         return replace(self, complete=self.complete.place(placement), held=held, seen=seen)
+
+    def recoded(self, recoding: Recoding) -> OpenMoments:
+        complete, seen = self.complete.recoded(recoding), self.seen and self.seen.recoded(recoding)
+        if not self.held:
+            return OpenMoments(complete, (), seen)
+        rows, codes, weights = self._joined()
+        rows = recoding.rows(rows)
+        # A row may have had nothing but a category that is now dropped.
+        if not (some := ~np.isnan(rows).all(axis=1)).any():
+            return OpenMoments(complete)
+        return OpenMoments(complete, ((rows[some], codes[some], weights[some]),), seen)
 
     def estimate(self, context: Context) -> Estimate:
         return self.settle().estimate(context)

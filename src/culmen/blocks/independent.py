@@ -64,6 +64,19 @@ class Independent(Record, frozen=True, tag="independent"):
         dimensions = (~np.isnan(columns.dense())).sum(axis=1)
         return chdtrc(np.maximum(dimensions, 1), abs(squares)), dimensions > 0
 
+    def separation(self) -> tuple[np.ndarray, int]:
+        width, logs = self.mean.shape[1], np.log(self.variance).sum(axis=1)
+        squares = np.empty((len(logs), len(logs)))
+        for c, (mean, variance) in enumerate(zip(self.mean, self.variance, strict=True)):
+            blend = (self.variance + variance) / 2
+            spreads = 4 * (np.log(blend).sum(axis=1) - (logs + logs[c]) / 2)
+            squares[c] = ((self.mean - mean) ** 2 / blend).sum(axis=1)
+            squares[c] += normal.beyond_chance(spreads, 2 * width, self.degrees_of_freedom(), c)
+        return squares, width
+
+    def degrees_of_freedom(self) -> tuple[np.ndarray, int] | None:
+        return None if self.doubt is None else (self.doubt.df.mean(axis=1), 1)
+
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         shape = count, self.mean.shape[1]
         if self.tails is None:

@@ -2,16 +2,43 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from culmen import limits
 from culmen.blocks import covariance, normal
-from culmen.blocks.base import Context, Estimate, Placement, Recipe, expect, placed, ratio
+from culmen.blocks.base import Context, Estimate, Placement, Recipe, Spares, expect, placed, ratio
 from culmen.blocks.correlated import Correlated
 from culmen.blocks.normal import Doubt, Tails
 from culmen.kernels import linalg, moments
 from culmen.tables.schema import Record
 from culmen.tables.values import Columns
+
+_WIDEST_SPARES = 300
+"""The most columns for which a second covariance is kept, with the redundant ones in it."""
+
+
+class Recoding(NamedTuple):
+    """New columns as `matrix @ old + shift`. Each has the gaps of the old column `like` it.
+
+    The first `numeric` stay as they are. The rest hold 0 or 1, and both only if it `varies`.
+    """
+
+    matrix: np.ndarray
+    shift: np.ndarray
+    like: np.ndarray
+    numeric: int
+    varies: np.ndarray
+
+    def rows(self, rows: np.ndarray) -> np.ndarray:
+        new, old = rows[:, self.like], np.nan_to_num(rows[:, self.numeric :])
+        tail = old @ self.matrix[self.numeric :, self.numeric :].T + self.shift[self.numeric :]
+        new[:, self.numeric :] = new[:, self.numeric :] * 0.0 + tail
+        return new
+
+    def bounds(self, bounds: np.ndarray) -> np.ndarray:
+        return np.hstack([bounds[:, : self.numeric], [0.0 * self.varies, self.varies]])
 
 
 def check_size(matrices: int, width: int) -> None:
@@ -75,6 +102,19 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         mean, observed, bounds = (a[:, columns] for a in (self.mean, self.observed, self.bounds))
         return JointMoments(self.pooled, self.weight, mean, scatter, observed, bounds)
 
+    def recoded(self, recoding: Recoding) -> JointMoments:
+        matrix = recoding.matrix
+        scatter = matrix @ self.scatter @ matrix.T
+        # A column that is constant within the classes must not be left with rounding for a spread.
+        varies = scatter.diagonal(0, 1, 2) > 1e-12 * (
+            self.scatter.diagonal(0, 1, 2) @ abs(matrix).T
+        )
+        scatter *= varies[:, :, None] & varies[:, None]
+        mean, observed = recoding.rows(self.mean), self.observed[:, recoding.like]
+        mean *= self.weight[:, None] > 0
+        bounds = recoding.bounds(self.bounds)
+        return JointMoments(self.pooled, self.weight, mean, scatter, observed, bounds)
+
     @property
     def df(self) -> np.ndarray:
         """The degrees of freedom of each scatter matrix."""
@@ -96,7 +136,7 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         if not len(used):
             return Estimate(None, used, notes)
         own, recipe = self.select(used), context.recipe
-        found = covariance.textbook(own, recipe)
+        found, every, copies = covariance.textbook(own, recipe), used, np.zeros(len(used), bool)
         if found.failed.any():
             # Shrinkage gives a copy some spread of its own, so the choice of one would matter.
             if not recipe.shrinkage and (copies := covariance.redundant(own)).any():
@@ -110,10 +150,23 @@ class JointMoments(Record, frozen=True, tag="joint moments"):
         if self.pooled or (recipe.pooling and not found.failed.any()):
             few = ((self.weight == 1) | (self.weight == 2)) & (self.weight.max() > 1)
             normal.note_borrowing(few, "only one or two rows", context, notes)
-        return Estimate(own._density(found, recipe), used, notes)
+        density = own._density(found, recipe)
+        return Estimate(density, used, notes, self._spares(density, every, copies))
+
+    def _spares(
+        self, density: Correlated, columns: np.ndarray, copies: np.ndarray
+    ) -> Spares | None:
+        if not copies.any() or len(columns) > _WIDEST_SPARES:
+            return None
+        parts = self.select(columns), copies, density.mean, density.covariance
+        mean, matrix, slopes = covariance.extended(*parts)
+        wide = Correlated(mean, matrix, density.tails, density.doubt)
+        sources = tuple(tuple(np.flatnonzero(own).tolist()) for own in slopes.T)
+        return Spares(wide, columns[copies], sources) if wide.is_definite else None
 
     def _note_copies(self, copies: np.ndarray, shown: str) -> str:
         note = f"Left out, since it follows exactly from other columns: {shown}."
+        note += " It stands in where they are missing." * (len(copies) <= _WIDEST_SPARES)
         squares, reach = self.scatter.diagonal(0, 1, 2).sum(axis=0), np.ptp(self.bounds, axis=0)
         if self.weight.sum() > 20 and (copies & (squares > 0) & (squares < 1.5 * reach**2)).any():
             note += " One row holds nearly all of its spread; check that row for typos."

@@ -42,6 +42,12 @@ class Mixture(Record, frozen=True, tag="mixture"):
         tails, measured = self.components.typicality(values)
         return np.maximum.reduceat(tails, self.edges[:-1], axis=0), measured
 
+    def separation(self) -> None:
+        return None
+
+    def degrees_of_freedom(self) -> None:
+        return None
+
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         first, share = self.edges[c], self.share[self.edges[c] : self.edges[c + 1]]
         sizes = rng.multinomial(count, share / share.sum())

@@ -75,6 +75,12 @@ class Multinomial(Record, frozen=True, tag="multinomial"):
     def typicality(self, values: Values) -> None:
         return None
 
+    def separation(self) -> None:
+        return None
+
+    def degrees_of_freedom(self) -> None:
+        return None
+
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         shares = self.probability[c] / self.probability[c].sum()
         return rng.multinomial(draw_counts(self.draws[c], (count,), rng), shares).astype(np.float64)

@@ -62,6 +62,23 @@ def log_constant(dof: np.ndarray | None, dimensions: np.ndarray | float) -> np.n
     return np.where(np.asarray(dimensions) > 0, constant, 0.0)
 
 
+def squared_distances(points: np.ndarray) -> np.ndarray:
+    return np.array([((points - point) ** 2).sum(axis=1) for point in points])
+
+
+def beyond_chance(
+    spreads: np.ndarray, parameters: int, freedom: tuple[np.ndarray, int] | None, c: int
+) -> np.ndarray:
+    """What differences in spread add to each class's distance from class `c`, less their noise.
+
+    For normal classes the noise is `parameters` over the dof. Real tails multiply it.
+    """
+    if freedom is None:
+        return spreads
+    dof = np.maximum(np.minimum(freedom[0], freedom[0][c]) - freedom[1] + 1, 1.0)
+    return np.asarray(np.maximum(spreads - 8 * parameters / dof, 0.0))
+
+
 def held_in(rows: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Rows with no value so far out that its square overflows. Infinity is refused."""
     if np.isinf(rows).any():
@@ -111,7 +128,7 @@ def varying(bounds: np.ndarray, context: Context, notes: list[str]) -> np.ndarra
 def named(names: Sequence[object], which: np.ndarray) -> str:
     """List the names that a mask, or an array of positions, picks."""
     places = np.flatnonzero(which) if which.dtype == bool else which
-    return listing([names[j] for j in places.tolist()])
+    return listing(list(dict.fromkeys(names[j] for j in places.tolist())))
 
 
 def has_spread(squares: np.ndarray, weight: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -31,6 +31,12 @@ class Offset(Record, frozen=True, tag="offset"):
     def typicality(self, values: Values) -> None:
         return None
 
+    def separation(self) -> None:
+        return None
+
+    def degrees_of_freedom(self) -> None:
+        return None
+
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         return np.full((count, self.log_factor.shape[1]), np.nan)
 

@@ -62,6 +62,12 @@ class Poisson(Record, frozen=True, tag="poisson"):
             logs[c] = np.nansum(np.log(tail), axis=1)
         return fisher(logs, tests), tests > 0
 
+    def separation(self) -> tuple[np.ndarray, int]:
+        return normal.squared_distances(2 * np.sqrt(self.rate)), self.rate.shape[1]
+
+    def degrees_of_freedom(self) -> None:
+        return None
+
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         return draw_counts(self.rate[c], (count, self.rate.shape[1]), rng).astype(np.float64)
 

@@ -161,9 +161,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def decide(self, X: Any, certainty: float = 0.0, costs: Any = None) -> Any:
         """A table of decision, status, likeliest, probability, typicality and p_<class>.
 
-        A row is `called` unless its likeliest class is below `certainty` (`undecided`), it fits no
-        class (`atypical`), or nothing was measured (`no_data`). With `costs[truth][call]`, the
-        decision is the call with the least expected cost.
+        A row is `called` unless it falls short of `certainty` (`undecided`), does not fit its
+        likeliest class (`atypical`), or has nothing measured (`no_data`). Calls are right at least
+        as often as `certainty`, so a model of few rows needs a higher probability than that. With
+        `costs[truth][call]`, the decision is the call with the least expected cost.
         """
         return like(self._scored(X, decide, certainty=certainty, costs=costs), X, rows=True)
 

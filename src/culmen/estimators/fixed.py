@@ -13,6 +13,7 @@ from culmen.blocks.joint import JointMoments
 from culmen.errors import DataError, listing, warn
 from culmen.estimators.base import Classifier
 from culmen.fitting.chunks import summarize
+from culmen.model import indicators
 from culmen.model.estimate import estimate
 from culmen.model.given import from_params
 from culmen.model.model import Model
@@ -64,12 +65,17 @@ def _merged(first: Summary, second: Summary) -> Summary:
     if (whole := merged.open_moments) is None:
         return merged
     for part in first, second:
-        if isinstance(part.blocks["normal"], JointMoments):
-            own = part.over(merged.schema, merged.classes).blocks["normal"]
+        if isinstance(part.blocks.get("normal"), JointMoments):
+            own = (
+                part.over(merged.schema, merged.classes)
+                .coded_as(merged.indicators)
+                .blocks["normal"]
+            )
             share = ratio(own.weight, merged.counts)[:, None]
             misled = (share**2 * whole.observed > 4 * own.observed + 0.25).any(axis=0)
             if misled.any():
-                names = np.array(merged.schema.names)[list(merged.schema.groups["normal"])]
+                columns = indicators.inputs(merged.schema, merged.indicators)[0]
+                names = np.array(merged.schema.names)[columns]
                 raise DataError(
                     f"A saved or pickled model had {listing(names[misled].tolist())} measured too "
                     "seldom to be combined with these rows, since its gaps are filled for good. "

@@ -164,7 +164,7 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         return scored(X, self._fitted, Grouped.typicality, self.model.n_jobs)
 
     def decide(self, X: Any, certainty: float = 0.0, costs: Any = None) -> Any:
-        """As the estimators' `decide`. A row whose group has no model is `no_data`."""
+        """As the estimators' `decide`. A row whose group has no model is `no_model`."""
         options = {"certainty": certainty, "costs": costs}
         table = scored(X, self._fitted, Grouped.decide, self.model.n_jobs, **options)
         return like(table, X, rows=True)

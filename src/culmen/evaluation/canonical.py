@@ -164,7 +164,9 @@ class Canonical(text.Tabular):
 
 def canonical(model: Model) -> Canonical:
     """The canonical analysis of a linear model's numeric columns."""
-    term = next((own for own in model.terms if isinstance(own.density, Correlated)), None)
+    term = next(
+        (own for own in model.terms if own.describes and isinstance(own.density, Correlated)), None
+    )
     if model.recipe.kind != "linear" or term is None:
         raise DataError(
             "Canonical analysis needs a linear model with a numeric column that varies."

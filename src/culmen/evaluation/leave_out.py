@@ -19,6 +19,7 @@ from culmen.blocks.joint import JointMoments
 from culmen.blocks.multinomial import Totals
 from culmen.kernels import bayes, holdout, linalg
 from culmen.kernels.threads import spans
+from culmen.model import indicators
 from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.tables.values import Columns, Values
@@ -39,8 +40,9 @@ def closed_form(
     rows need a refit; `None` if the model has no exact formula."""
     if model.learned is None or model.unmeasured:
         return None
-    scorers = [(term, own) for term in model.terms if (own := _scorer(model, term))]
-    if len(scorers) < len(model.terms):
+    terms = [term for term in model.terms if term.weight]
+    scorers = [(term, own) for term in terms if (own := _scorer(model, term))]
+    if len(scorers) < len(terms):
         return None
     out, unsafe = np.empty((values.count, len(model.classes))), np.zeros(values.count, bool)
     smallest = model.counts.min()
@@ -63,6 +65,10 @@ def closed_form(
 
 
 def _scorer(model: Model, term: Term) -> Scorer | None:
+    if term.transforms is not None and isinstance(term.density, Correlated):
+        places = indicators.places(model.schema, model.indicators, term)
+        joint: Any = (model.learned or {})["normal"]
+        return _correlated(term.density, joint, places, model.recipe)
     family = model.schema.families[term.columns[0]]
     block: Any = (model.learned or {})[family]
     used = np.searchsorted(model.schema.groups[family], term.index)

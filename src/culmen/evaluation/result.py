@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from culmen.evaluation.selection import Selection
 from culmen.evaluation.separation import PAIRS, Separation, separate
 from culmen.evaluation.suspects import Suspect, find_suspects
 from culmen.evaluation.units import Units
+from culmen.model.decide import is_sure
 from culmen.model.grouped import Grouped, conformed, decide
 from culmen.model.model import Model
 from culmen.tables.batch import Batch
@@ -151,7 +152,22 @@ class Evaluation(text.Printable):
         rows = slice(None) if counted.all() else np.flatnonzero(counted)
         units = None if self.units is None else self.units.codes[rows]
         found = self.probabilities[rows], self.batch.codes[rows], weights[rows]
-        return Scores(self.classes, *found, self.frequencies, units)
+        return Scores(self.classes, *found, self.frequencies, units, partial(self._sure, rows=rows))
+
+    def _sure(self, certainty: float, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Which rows have the held-out odds that the fitted model needs for a call."""
+        if isinstance(self.fitted, Model):
+            chances = self.probabilities
+            if self.fitted.classes != self.classes:
+                columns = dict(zip(self.classes, chances.T, strict=True))
+                chances = np.column_stack(
+                    [columns.get(c, 0 * chances[:, 0]) for c in self.fitted.classes]
+                )
+            return is_sure(self.fitted, chances[rows], certainty)
+        sure = np.zeros(len(self.probabilities), bool)
+        for part in self.parts.values():
+            sure[part.rows] = part._sure(certainty)
+        return sure[rows]
 
     @property
     def accuracy(self) -> float:

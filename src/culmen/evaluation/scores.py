@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -52,6 +53,8 @@ class Scores:
     weights: np.ndarray
     frequencies: bool = True
     units: np.ndarray | None = None
+    sure: Callable[[float], np.ndarray] | None = None
+    """Which rows the model would call at a certainty; by default, those that reach it."""
 
     @cached_property
     def total(self) -> float:
@@ -187,11 +190,11 @@ class Scores:
 
     @cached_property
     def coverage(self) -> pl.DataFrame:
-        """At each certainty: how many rows reach it, their share, and their accuracy."""
-        steps = np.searchsorted(CERTAINTIES, self._top, side="right")
+        """At each certainty: how many rows are called, their share, and their accuracy."""
+        sure = [self.sure(own) if self.sure else self._top >= own for own in CERTAINTIES]
         called, right = (
-            np.cumsum(np.bincount(steps, self.weights * values, len(CERTAINTIES) + 1)[:0:-1])[::-1]
-            for values in (1.0, self._right)
+            np.array([own[rows].sum() for rows in sure])
+            for own in (self.weights, self.weights * self._right)
         )
         return _frame(
             {

@@ -14,7 +14,7 @@ from culmen.evaluation.held_out import held_out
 from culmen.evaluation.parts import compact, split
 from culmen.evaluation.result import Evaluation
 from culmen.evaluation.selection import Ranking, Search
-from culmen.evaluation.units import find_units, with_subjects
+from culmen.evaluation.units import cases, find_units, with_subjects
 from culmen.model.estimate import require_classes
 from culmen.model.grouped import Grouped, narrowed
 from culmen.model.model import Model
@@ -131,6 +131,8 @@ def _single(
             model = learn(batch.select(selection.ranking.subsets[0]), recipe, design.n_jobs)
             model = model if batch.schema.named else widened(model, batch.schema)
     assert model is not None
+    if given is None and design.units is not None:
+        model = replace(model, cases=cases(batch, design.units))
     held = held_out(tested, recipe, design, None if given else model, choose)
     result = Evaluation(batch, model, *held, design.frequencies, design.units, selection)
     result.n_jobs = design.n_jobs
@@ -152,14 +154,13 @@ def widened(model: Fitted, whole: Schema) -> Fitted:
         return replace(model, columns=whole.names)
     at = [whole.names.index(name) for name in model.schema.names]
 
-    def moved(part: Any) -> Any:
-        return replace(part, columns=tuple(at[j] for j in part.columns))
-
     return replace(
         model,
         schema=replace(whole, levels=whole.levels | model.schema.levels),
-        terms=tuple(map(moved, model.terms)),
-        unmeasured=tuple(map(moved, model.unmeasured)),
+        terms=tuple(term.moved(at) for term in model.terms),
+        unmeasured=tuple(
+            replace(own, columns=tuple(at[j] for j in own.columns)) for own in model.unmeasured
+        ),
         learned=None,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from culmen import limits
 from culmen.blocks import normal
 from culmen.blocks.base import Recipe, ratio
+from culmen.blocks.categorical import LevelCounts
 from culmen.blocks.em import OpenMoments
 from culmen.blocks.families import summarizer
 from culmen.blocks.gaps import pattern_order
@@ -19,7 +21,10 @@ from culmen.evaluation.leave_out import column_scores
 from culmen.evaluation.parts import compact
 from culmen.kernels import holdout
 from culmen.kernels.threads import spans, spread
+from culmen.model import indicators
+from culmen.model.term import Transformer
 from culmen.tables.batch import Batch
+from culmen.tables.values import Columns, Values
 
 _TILE = 256
 _TASK = 64
@@ -95,40 +100,56 @@ class _Trial:
         ]
         groups = batch.schema.groups
         joint = [] if recipe.kind == "naive" else list(groups.get("normal", ()))
+        coding = {}
+        if recipe.kind == "linear" and (categories := groups.get("categorical")):
+            tallies = LevelCounts.of(train.select(categories)).counts
+            coding = indicators.few_levels(batch.schema, tallies)
+            joint, transforms = indicators.inputs(batch.schema, coding)
+
+        def inputs(values: Values) -> Values:
+            own = values.select(np.array(joint, np.int64))
+            return Transformer(tuple(transforms))(own) if coding else own
+
         cells = batch.values.dense(rows)
         measured = ~np.isnan(cells).all(axis=1)
         if measured.any() and not measured.all():
             rows, cells = rows[measured], cells[measured]
         starts = np.array([0])
-        lacking = np.isnan(cells[:, joint])
+        together = inputs(Columns.of_matrix(cells)).dense() if joint else cells[:, :0]
+        lacking = np.isnan(together)
         some = lacking[~lacking.all(axis=1)]
         self.gaps = bool((some.any(axis=0) & ~some.all(axis=0)).any())
         if lacking.any():
-            order, fresh = pattern_order(np.ascontiguousarray(cells[:, joint]), None)
-            rows, cells, starts = rows[order], cells[order], np.flatnonzero(fresh)
+            order, fresh = pattern_order(together, None)
+            rows, cells, together = rows[order], cells[order], together[order]
+            starts = np.flatnonzero(fresh)
         self.edges = np.union1d(np.append(starts, len(rows)), np.arange(0, len(rows), _TILE))
         self.codes, self.removed, self.weights = codes[rows], removed[rows], weights[rows]
-        self.columns = np.ascontiguousarray(cells[:, joint].T)
+        self.columns = np.ascontiguousarray(together.T)
         self.estimate = holdout.ESTIMATES[recipe.estimate]
         self.log_priors = np.log(np.maximum(design.priors[present], 1e-300))
         classes = len(present)
         self.normal = _Normal(np.empty((classes, 0)), np.empty((1, 0, 0)), np.ones((2, classes)))
         if joint:
-            own = OpenMoments.of(train.select(joint), recipe.kind == "linear")
+            own = OpenMoments.of(
+                replace(train, values=inputs(train.values)), recipe.kind == "linear"
+            )
             # A ranking needs far fewer digits of EM than a model does.
             moments = own.settle(design.n_jobs, 1e-5)
             parts = moments.weight, moments.observed, moments.mean, moments.scatter
             self.normal = _steadied(*parts, depth)
-        arranged, additive = list(joint), []
-        for family, columns in groups.items():
-            if family != "normal" or not joint:
+        arranged, additive, shared = list(joint), [], set(joint)
+        for family, group in groups.items():
+            if columns := [j for j in group if j not in shared]:
                 block = summarizer(family, "naive")(train.select(columns))
                 arranged += columns
                 additive += [
                     self._alone(block, i, recipe, cells[:, j]) for i, j in enumerate(columns)
                 ]
         self.additive = np.array(additive).reshape(len(additive), classes, len(rows))
-        self.place = np.argsort(arranged)
+        self.order = np.argsort(arranged, kind="stable")
+        self.sizes = np.bincount(arranged)
+        """The inputs that each column gives: several, for a category as 0/1 columns."""
 
     def _alone(self, block: Any, j: int, recipe: Recipe, x: np.ndarray) -> np.ndarray:
         """The scores (classes, rows) of a column that is independent of the others."""
@@ -144,9 +165,23 @@ class _Trial:
             holdout.correlated(*state, self.codes, removed, out, np.empty(len(x)))
         return np.asarray(out * known)
 
+    def _of_inputs(self, nodes: np.ndarray) -> np.ndarray:
+        """A tree of columns as one of inputs, where a column of several is a chain of them."""
+        depths, columns, subsets = nodes.T
+        sizes, starts = self.sizes[columns], depths.copy()
+        if sizes.max() > 1:
+            reached = [0] * (depths.max() + 2)
+            for at, (depth, size) in enumerate(zip(depths.tolist(), sizes.tolist(), strict=True)):
+                starts[at], reached[depth + 1] = reached[depth], reached[depth] + size
+        node = np.repeat(np.arange(len(nodes)), sizes)
+        step = np.arange(len(node)) - (np.cumsum(sizes) - sizes)[node]
+        inputs = self.order[(np.cumsum(self.sizes) - self.sizes)[columns[node]] + step]
+        ends = np.where(step == sizes[node] - 1, subsets[node], -1)
+        return np.column_stack([starts[node] + step, inputs, ends])
+
     def totals(self, nodes: np.ndarray, count: int, n_jobs: int | None) -> np.ndarray:
         """Summed log loss and right calls, by subset."""
-        nodes = np.column_stack([nodes[:, 0], self.place[nodes[:, 1]], nodes[:, 2]])
+        nodes = self._of_inputs(nodes)
         model = *self.normal, self.estimate, self.additive, self.log_priors
 
         def work(span: tuple[int, int]) -> np.ndarray:

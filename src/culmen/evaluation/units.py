@@ -106,3 +106,12 @@ def with_subjects(batch: Batch, units: Units | None) -> Batch:
     if units is None or units.identical:  # The search knows copies when it sees them.
         return batch
     return replace(batch, subjects=units.codes)
+
+
+def cases(batch: Batch, units: Units) -> np.ndarray | None:
+    """The units in each class, if each is of one class: its rows are then one case between them."""
+    rows, classes = (batch.row_weights > 0) & (units.codes >= 0), len(batch.classes)
+    pairs = np.unique(units.codes[rows] * np.int64(classes) + batch.codes[rows])
+    if len(pairs) > 1.1 * len(np.unique(pairs // classes)):
+        return None
+    return np.bincount(pairs % classes, minlength=classes).astype(np.float64)

@@ -15,6 +15,7 @@ from culmen.export import spreadsheet
 from culmen.export.rule import linear_rule, rounded
 from culmen.export.scoring import require_size
 from culmen.export.spreadsheet import OUT_OF_RANGE, UNDECIDED, number
+from culmen.model.certainty import required_odds
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.tables.schema import Label
@@ -97,7 +98,8 @@ class Equation(_Printed):
     classes : those with a prior above 0
     coefficients : by number column
     levels : by categorical column and level, the amount to add
-    cutoffs : with two classes, the log odds at or past which each is called; otherwise `None`
+    cutoffs : with two classes, the log odds at or past which each is called; otherwise `None`.
+        They allow for how few rows the rule rests on, as `decide` does
     ranges : the lowest and highest training value of each number column
     cells : the spreadsheet cell of each column
     formula : gives the call from those cells; `None` if it is too long for a spreadsheet
@@ -116,11 +118,11 @@ class Equation(_Printed):
             name: {level: self._published(odds) for level, odds in own.items()}
             for name, own in rule.levels.items()
         }
-        cutoff = rounded(math.log(max(certainty / (1 - certainty), 1.0)), rule.tolerance)
-        self.cutoffs = (0.0 - cutoff, cutoff) if len(rule.classes) == 2 else None
+        self._required = required = _required(model, certainty, rule.tolerance)
+        self.cutoffs = (0.0 - required[0], required[1]) if len(rule.classes) == 2 else None
         self.ranges = {name: model.ranges[name] for name in rule.slopes if name in model.ranges}
         self.cells = spreadsheet.addresses(rule)
-        self.formula = spreadsheet.formula(rule, certainty, cutoff)
+        self.formula = spreadsheet.formula(rule, required)
         self.example = {name: rule.example[name] for name in rule.columns}
 
     def _published(self, odds: list[float]) -> Any:
@@ -139,13 +141,11 @@ class Equation(_Printed):
     def call(self, row: Mapping[str, Any]) -> Label:
         """What the rule says of a row: a class, "undecided" or "out of range"."""
         scores = self._scores(row)
-        if not all(a <= float(row[name]) <= b for name, (a, b) in self._rule.bounds.items()):
+        if not self._rule.covers(row):
             return OUT_OF_RANGE
-        if self.cutoffs:
-            sure = abs(scores[1]) >= self.cutoffs[1]
-        else:
-            sure = max(self.probabilities(row).values()) >= self.certainty
-        return self.classes[int(scores.argmax())] if sure else UNDECIDED
+        best = int(scores.argmax())
+        odds = scores[best] - np.logaddexp.reduce(np.delete(scores, best))
+        return self.classes[best] if odds >= self._required[best] else UNDECIDED
 
     def _blocks(self) -> Iterator[_Block]:
         yield from self._two_classes(*self.cutoffs) if self.cutoffs else self._many_classes()
@@ -176,7 +176,11 @@ class Equation(_Printed):
             yield [["Category", "Add"], *self._level_rows()]
         sure = f"For {self.certainty * 100:.6g}% certainty, call" if high else "Call"
         between = " Between them it is undecided." if high else ""
-        yield f"{sure} {second} if L >= {number(high)} and {first} if L <= {number(low)}.{between}"
+        calls = [
+            f"{label} never" if math.isinf(cutoff) else f"{label} if L {sign} {number(cutoff)}"
+            for label, sign, cutoff in [(second, ">=", high), (first, "<=", low)]
+        ]
+        yield f"{sure} {' and '.join(calls)}.{between}"
         yield f"The probability of {second} is 1 / (1 + exp(-L))."
 
     def _many_classes(self) -> Iterator[_Block]:
@@ -192,8 +196,14 @@ class Equation(_Printed):
             yield [["", *map(str, self.classes[1:])], *table, *self._level_rows()]
         yield (
             "A class's probability is exp(its score) over the sum of exp(score) for all classes. "
-            f"Call the likeliest if that is at least {self.certainty:.6g}."
+            f"For {self.certainty * 100:.6g}% certainty, call the likeliest if it reaches its mark."
         )
+        pairs = zip(self.classes, self._required, strict=True)
+        marks = [
+            [str(label), "never" if own == math.inf else f"{spreadsheet.chance(own):.8g}"]
+            for label, own in pairs
+        ]
+        yield [["Class", "Called from"], *marks]
 
     def _level_rows(self) -> list[list[str]]:
         return [
@@ -220,21 +230,36 @@ class Equation(_Printed):
         yield f"The probability of {likeliest} is {chance}. The call: {self.call(self.example)}."
 
 
+def _required(model: Model, certainty: float, tolerance: float) -> list[float]:
+    """The log odds from which each class that has a prior is called, rounded for writing down."""
+    odds = required_odds(model, certainty)[model.priors > 0]
+    if len(odds) > 1 and (odds == np.inf).all():
+        raise DataError(
+            f"The rule rests on too few rows, for its columns, to call anything with "
+            f"{certainty * 100:.6g}% certainty. Label more, use fewer columns, or ask for less."
+        )
+    odds = np.maximum(odds, 0.0) if len(odds) == 2 else odds
+    return [rounded(own, tolerance) if math.isfinite(own) else own for own in odds.tolist()]
+
+
 def _span(ends: tuple[float, float] | None) -> str:
     return "" if ends is None else f"{ends[0]:.12g} to {ends[1]:.12g}"
 
 
 class Equations(_Printed, Mapping[str, Equation]):
-    """An `Equation` for each level of the column `by`."""
+    """An `Equation` for each level of the column `by`; `refused` says why any has none."""
 
     def __init__(self, model: Grouped, certainty: float) -> None:
         self.by = model.by
         self._rules: dict[str, Equation] = {}
+        self.refused: dict[str, str] = {}
         for group, own in zip(model.groups, model.models, strict=True):
             try:
                 self._rules[group] = Equation(own, certainty)
             except DataError as error:
-                raise type(error)(f"For {model.by!r} {listing([group])}: {error}") from None
+                self.refused[group] = str(error)
+                if len(self.refused) == len(model.groups):
+                    raise type(error)(f"For {model.by!r} {listing([group])}: {error}") from None
 
     def __getitem__(self, group: str) -> Equation:
         return self._rules[group]
@@ -249,6 +274,9 @@ class Equations(_Printed, Mapping[str, Equation]):
         for group, rule in self.items():
             yield _Heading(f"Where {self.by} is {group}")
             yield from rule._blocks()
+        for group, reason in self.refused.items():
+            yield _Heading(f"Where {self.by} is {group}")
+            yield reason
 
 
 @overload

@@ -6,8 +6,6 @@ import json
 from collections.abc import Sequence
 from importlib.resources import files
 
-import numpy as np
-
 from culmen.blocks.correlated import Correlated
 from culmen.blocks.families import AnyDensity
 from culmen.blocks.independent import Independent
@@ -37,11 +35,12 @@ _WORDS: dict[str, Writer] = g.ARITHMETIC | {
 
 
 def to_javascript(model: Model) -> str:
-    """The source of a function `(row) => ({probabilities, typicality, status, needs})`.
+    """The source of a function `(row) => ({probabilities, typicality, status, needs, impossible})`.
 
     `row` is in the schema's order: a number, a level's index, or null for a gap. Every gap is
-    integrated out. `needs` lists the columns whose values are impossible, such as a negative
+    integrated out. `needs` lists the columns whose values cannot be scored, such as a negative
     count; then `probabilities` and `typicality` are null and `status` is "atypical".
+    `impossible` lists those that are beyond the model's limits, which also makes a row atypical.
     The source holds no name of a class, column or level.
     """
     size = sum(scoring.parameters(t) for t in model.terms if t.weight or t.describes)
@@ -72,10 +71,16 @@ def to_javascript(model: Model) -> str:
 
     scores = Scoring(model, cells, measure)
     faults = [g.below(fault, 0.5, g.GAP, float(j)) for j, fault in scores.faults().items()]
+    impossible = [
+        g.below(x, floor, float(j), g.below(ceiling, x, float(j), g.GAP))
+        for j, floor, ceiling in zip(*(own.tolist() for own in model.limited), strict=True)
+        for x in [cells[j].filled(floor)]
+    ]
     result = Node(
         g.call("verdict"),
         _array(scores.probabilities()),
-        _typicality(scores),
+        _array(_typicality(scores)),
+        _array(impossible),
         ATYPICAL,
         g.total(present(j) for j in model.used.tolist()),
         _array(faults),
@@ -107,21 +112,18 @@ def _statements(result: Node) -> str:
     return "\n".join(["const v = [];", *lines, f"return {written[result][0]};"])
 
 
-def _typicality(scores: Scoring) -> Value:
-    """As `decide.fit_and_presence`: the row's typicality in the class that it fits best."""
-    model = scores.model
-    possible = (model.priors > 0) & (model.counts > 0)
-    classes = np.flatnonzero(possible if possible.any() else model.priors > 0).tolist()
-    blind = {c: model.blind_columns(c) for c in classes}
-    tails = {columns: _combined_tails(scores, columns) for columns in set(blind.values())}
-    return g.largest(tails[blind[c]][c] for c in classes)
+def _typicality(scores: Scoring) -> list[Value]:
+    """As `Model.typicality`."""
+    blind = [scores.model.blind_columns(c) for c in range(len(scores.model.classes))]
+    tails = {columns: _combined_tails(scores, columns) for columns in set(blind)}
+    return [tails[columns][c] for c, columns in enumerate(blind)]
 
 
 def _combined_tails(scores: Scoring, without: tuple[int, ...]) -> list[Value]:
     parts, tests = [], []
     for term in scores.model.terms:
-        cells = scores.inputs(term, without)
-        if term.describes and (tails := _tails(scores, term.density, cells)):
+        density, cells = scores.inputs(term, without)
+        if term.describes and (tails := _tails(scores, density, cells)):
             parts.append(tails)
             tests.append(g.smallest([_dimensions(cells), 1.0]))
     if len(parts) < 2:

@@ -95,9 +95,11 @@ function poissonTail(count, rate) {
   return Math.min(2 * Math.min(above, upperGamma(count + 1, rate)), 1);
 }
 
-function verdict(probabilities, typicality, threshold, measured, faults) {
-  const needs = faults.filter((column) => column !== null);
-  if (needs.length) return { probabilities: null, typicality: null, status: "atypical", needs };
-  if (!measured) return { probabilities, typicality: null, status: "no_data", needs };
-  return { probabilities, typicality, status: typicality < threshold ? "atypical" : "called", needs };
+function verdict(probabilities, tails, beyond, threshold, measured, faults) {
+  const [needs, impossible] = [faults, beyond].map((own) => own.filter((column) => column !== null));
+  const found = { probabilities, typicality: null, needs, impossible };
+  if (needs.length) return { ...found, probabilities: null, status: "atypical" };
+  if (!measured) return { ...found, status: "no_data" };
+  const typicality = impossible.length ? 0 : tails[probabilities.indexOf(Math.max(...probabilities))];
+  return { ...found, typicality, status: typicality < threshold ? "atypical" : "called" };
 }

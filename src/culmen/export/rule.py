@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from culmen.blocks.categorical import Categorical
 from culmen.blocks.correlated import Correlated
@@ -14,7 +15,7 @@ from culmen.blocks.independent import Independent
 from culmen.blocks.offset import Offset
 from culmen.errors import DataError, listing
 from culmen.model.model import Model
-from culmen.model.term import Term
+from culmen.model.term import UNCHANGED, Lookup, Term
 from culmen.tables.cells import is_gap, level_text
 from culmen.tables.schema import Label, Schema
 
@@ -31,6 +32,8 @@ class Rule(NamedTuple):
     slopes: dict[str, list[float]]
     levels: dict[str, dict[str, list[float]]]
     """What each level of each categorical column adds."""
+    closed: frozenset[str]
+    """The categories for which another level gets no call. In the rest, it adds nothing."""
     bounds: dict[str, tuple[float, float]]
     """The rule makes no call for a measurement outside these."""
     example: dict[str, float | str]
@@ -41,6 +44,11 @@ class Rule(NamedTuple):
     @property
     def columns(self) -> list[str]:
         return [name for name in self.schema.names if name in self.slopes or name in self.levels]
+
+    def covers(self, row: Mapping[str, Any]) -> bool:
+        """Whether a row is within the rule's bounds and levels."""
+        known = all(self.schema.level_code(own, level_text(row[own])) >= 0 for own in self.closed)
+        return known and all(a <= float(row[name]) <= b for name, (a, b) in self.bounds.items())
 
     def parts(self, row: Mapping[str, Any]) -> dict[str, list[float]]:
         """What each column of a row adds to the log odds."""
@@ -71,6 +79,7 @@ def linear_rule(model: Model) -> Rule:
     tables: dict[str, Any] = {}
     bounds: dict[str, tuple[float, float]] = {}
     example: dict[str, float | str] = {}
+    closed: set[str] = set()
     for term in (term for term in model.terms if term.weight):
         names, density = [schema.names[j] for j in term.columns], term.density
         if isinstance(density, Offset):
@@ -84,12 +93,21 @@ def linear_rule(model: Model) -> Rule:
         mean, spread, own_slopes, own_intercept = _linear_parts(term)
         intercept += term.weight * own_intercept
         for j, name in enumerate(names):
+            if term.transforms and isinstance(coding := term.transforms[j], Lookup):
+                table = term.weight * np.outer(own_slopes[:, j], coding.scores)
+                tables[name] = tables.get(name, 0.0) + table
+                example[name] = schema.levels[name][_commonest(model, name, kept[-1])]
+                closed.add(name)
+                continue
             slopes[name] = slopes.get(name, 0.0) + term.weight * own_slopes[:, j]
             usual = mean[:, j].min() - 3 * spread[j], mean[:, j].max() + 3 * spread[j]
             low, high = model.ranges.get(name, usual)
             # A new row may lie beyond a small sample's range, but not by half as much again.
             margin, error = max((high - low) / 2, 2 * spread[j]), spread[j] / 5
-            bounds[name] = rounded(low - margin, error), rounded(high + margin, error)
+            floor, ceiling = model.limits.get(name, (-np.inf, np.inf))
+            ends = max(low - margin, floor), min(high + margin, ceiling)
+            # Rounding must not shut out a value that was measured.
+            bounds[name] = min(rounded(ends[0], error), low), max(rounded(ends[1], error), high)
             example[name] = rounded(mean[kept[-1], j], error)
     # The more training rows there are, the nearer the nearest one lies to a cut-off.
     tolerance = min(1e-4, 0.01 / max(float(model.counts.sum()), 1.0))
@@ -107,16 +125,30 @@ def linear_rule(model: Model) -> Rule:
             name: {level: odds(own) for level, own in zip(schema.levels[name], t.T, strict=True)}
             for name, t in tables.items()
         },
+        frozenset(closed),
         bounds,
         example,
         tolerance,
     )
 
 
+def _commonest(model: Model, name: str, c: int) -> int:
+    """The index of a category's commonest level in class `c`."""
+    j = model.schema.names.index(name)
+    for term in model.terms:
+        if term.describes and j in term.columns and isinstance(term.density, Categorical):
+            return int(term.density.probability[term.columns.index(j)][c].argmax())
+    return 0
+
+
 def _linear_parts(term: Term) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A term's means and standard deviations, and each class's slopes and intercept."""
     density = term.density
-    if term.transforms is not None or not isinstance(density, Correlated | Independent):
+    plain = all(
+        isinstance(own, Lookup) or astuple(own) == astuple(UNCHANGED)
+        for own in term.transforms or ()
+    )
+    if not plain or not isinstance(density, Correlated | Independent):
         raise DataError(f"Only a linear model has an equation, and this is not one. {_REMEDY}")
     spreads = density.covariance if isinstance(density, Correlated) else density.variance
     if (spreads != spreads[0]).any():

@@ -51,7 +51,7 @@ def is_diagonal(density: Correlated) -> bool:
 
 def parameters(term: Term) -> int:
     """About how many numbers it takes to write a term out."""
-    density = components(term.density)
+    density = components(term.widest.density)
     if isinstance(density, Correlated):
         width = density.mean.shape[1]
         return density.mean.size * (3 if is_diagonal(density) else (width + 5) // 2)
@@ -145,8 +145,12 @@ def _count(cell: Node) -> Value:
 class Scoring:
     """The expressions of one model over one row's `cells`, which are in the schema's order."""
 
-    def __init__(self, model: Model, cells: Sequence[Node], measure: Measure) -> None:
-        self.model, self.cells, self._measure = model, cells, measure
+    def __init__(
+        self, model: Model, cells: Sequence[Node], measure: Measure, gaps: bool = True
+    ) -> None:
+        """Unless `gaps`, no column stands in for another, and such rows are `standing_in`."""
+        self.model, self.cells, self._measure, self._gaps = model, cells, measure, gaps
+        self.standing_in: list[Value] = []
         self._inputs: dict[tuple[int, Transform], Node] = {}
         self._measured: dict[tuple[int, tuple[Node | None, ...]], Measured] = {}
         self._terms: dict[tuple[int, frozenset[int]], list[Value]] = {}
@@ -173,8 +177,26 @@ class Scoring:
                 found[j] = g.below(1.79e308, Node("abs", x), 1.0, 0.0)
         return found
 
-    def inputs(self, term: Term, without: Iterable[int] = ()) -> Cells:
-        """What the term's density sees."""
+    def inputs(self, term: Term, without: Iterable[int] = ()) -> tuple[AnyDensity, Cells]:
+        """The term's density, and what it sees: as `StandIns.needed` gives that, if it has any."""
+        cells = list(self._cells(term.widest, without))
+        if (spares := term.stand_ins) is None:
+            return term.density, cells
+        seen, first = [0.0 if cell is None else cell.seen for cell in cells], len(term.columns)
+        used: list[Value] = []
+        for at, (sources, rivals) in enumerate(
+            zip(spares.sources, spares.rivals, strict=True), first
+        ):
+            filled = g.total([*(seen[j] for j in sources), *(used[i] for i in rivals)])
+            used.append(g.below(filled, len(sources) - 0.5, seen[at], 0.0))
+            if (cell := cells[at]) is not None:
+                cells[at] = Node("below", used[-1], 0.5, g.GAP, cell)
+        if self._gaps:
+            return spares.term.density, cells
+        self.standing_in += used
+        return term.density, cells[:first]
+
+    def _cells(self, term: Term, without: Iterable[int]) -> Cells:
         cells: list[Node] = [self.cells[j] for j in term.columns]
         for at, key in enumerate(zip(term.columns, term.transforms or (), strict=False)):
             # Records compare by identity, so one transform is written once however often it is met.
@@ -216,10 +238,10 @@ class Scoring:
     def _sum_terms(self, absent: frozenset[int]) -> list[Value]:
         parts = []
         for at, term in enumerate(self.model.terms):
-            key = at, absent.intersection(term.columns)
-            if term.weight and not absent.issuperset(term.columns):
+            key = at, absent.intersection(term.widest.columns)
+            if term.weight and not absent.issuperset(term.widest.columns):
                 if key not in self._terms:
-                    scores = self._log_likelihood(term.density, self.inputs(term, absent))
+                    scores = self._log_likelihood(*self.inputs(term, absent))
                     self._terms[key] = [score * term.weight for score in scores]
                 parts.append(self._terms[key])
         return [g.total(part[c] for part in parts) for c in range(len(self.model.classes))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -12,6 +13,7 @@ OUT_OF_RANGE = "out of range"
 
 LENGTH = 8192
 """The longest formula that Excel takes."""
+_NEVER = 1e99
 _ARGUMENTS = 254
 _PIECE = 120
 """Excel takes 255 UTF-16 units between one pair of quotes."""
@@ -56,8 +58,16 @@ def _is_level(rule: Rule, name: str, level: str, cell: str) -> str:
     return f"EXACT(TRIM({cell}),{_text(tidy)})"
 
 
-def formula(rule: Rule, certainty: float, cutoff: float) -> str | None:
-    """The call, "undecided" or "out of range"; "" if a cell is blank. `None` if it is too long."""
+def chance(odds: float) -> float:
+    """The probability that goes with some log odds."""
+    return 1 / (1 + math.exp(min(-odds, 700.0)))
+
+
+def formula(rule: Rule, required: Sequence[float]) -> str | None:
+    """The call, "undecided" or "out of range"; "" if a cell is blank. `None` if it is too long.
+
+    `required` has the log odds from which each class is called.
+    """
     cells, labels = addresses(rule), [_text(label) for label in rule.classes]
 
     def constant(odds: Sequence[float]) -> str:
@@ -76,8 +86,9 @@ def formula(rule: Rule, certainty: float, cutoff: float) -> str | None:
     if len(labels) == 1:
         call = labels[0]
     elif len(labels) == 2:
-        lower = f'IF({score}<={number(0.0 - cutoff)},{labels[0]},"{UNDECIDED}")'
-        call = f"IF({score}>={number(cutoff)},{labels[1]},{lower})"
+        low, high = (min(own, _NEVER) for own in required)
+        lower = f'IF({score}<={number(0.0 - low)},{labels[0]},"{UNDECIDED}")'
+        call = f"IF({score}>={number(high)},{labels[1]},{lower})"
     else:
         # Within SUMPRODUCT, every spreadsheet does arithmetic on arrays without being asked.
         top = f"SUMPRODUCT(MAX({score}))"
@@ -85,14 +96,22 @@ def formula(rule: Rule, certainty: float, cutoff: float) -> str | None:
         places = ",".join(map(str, range(1, len(labels) + 1)))
         best = f"SUMPRODUCT(MAX(({score}={top})*{{{places}}}))"
         likeliest = f"CHOOSE({best},{','.join(labels)})"
-        call = f'IF(1/{evidence}<{number(certainty)},"{UNDECIDED}",{likeliest})'
+        marks = ",".join(f"{2 if own == math.inf else chance(own):.8g}".upper() for own in required)
+        mark = f"SUMPRODUCT(MAX(({score}={top})*{{{marks}}}))"
+        call = f'IF(1/{evidence}<{mark},"{UNDECIDED}",{likeliest})'
     outside = [
         f"{cells[name]}<{number(low)},{cells[name]}>{number(high)}"
         for name, (low, high) in rule.bounds.items()
     ]
     blank = [f'TRIM({cells[name]})=""' for name in rule.levels]
+    unknown = [
+        "+".join(["0", *(_is_level(rule, name, level, cells[name]) for level in own)]) + "=0"
+        for name, own in rule.levels.items()
+        if name in rule.closed
+    ]
+    if outside or unknown:
+        call = f'IF(OR({",".join([*outside, *unknown])}),"{OUT_OF_RANGE}",{call})'
     if outside:
-        call = f'IF(OR({",".join(outside)}),"{OUT_OF_RANGE}",{call})'
         blank.insert(0, f"COUNT({','.join(cells[name] for name in rule.slopes)})<{len(outside)}")
     text = "=" + (f'IF(OR({",".join(blank)}),"",{call})' if blank else call)
     fits = len(text) <= LENGTH and max(2 * len(outside), len(labels)) <= _ARGUMENTS

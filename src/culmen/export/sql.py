@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import count
 
+from msgspec.structs import replace
+
 from culmen.blocks.categorical import Categorical
 from culmen.blocks.correlated import Correlated
 from culmen.errors import DataError, listing, warn
@@ -70,7 +72,8 @@ def to_sql(model: Model | Grouped, table: str, dialect: str = "sqlite") -> str:
 def _require_room(terms: Sequence[Term], dialect: Dialect, gaps: bool) -> None:
     """Refuse a query that would be too large, before any of it is built."""
     numbers = spelt = steps = 0
-    for term in terms:
+    for narrow in terms:
+        term = narrow.widest if gaps else replace(narrow, stand_ins=None)
         density = components(term.density)
         size = own = parameters(term)
         if isinstance(density, Correlated):
@@ -142,10 +145,10 @@ class _Query:
         cells = [
             self._cell(schema, name) if j in used else g.GAP for j, name in enumerate(schema.names)
         ]
-        scoring = Scoring(model, cells, self._measure)
+        scoring = Scoring(model, cells, self._measure, self.gaps)
         self._faults = list(scoring.faults().values())
         chances = scoring.probabilities()
-        return g.total(self._faults), chances
+        return g.total([*self._faults, *scoring.standing_in]), chances
 
     def _cell(self, schema: Schema, name: str) -> Node:
         levels = schema.levels.get(name)

@@ -1,15 +1,23 @@
 """Summarising rows that are in memory."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Protocol, Self, TypeVar
 
+import numpy as np
+from msgspec import structs
+
 from culmen.blocks.base import BadCell, Kind
+from culmen.blocks.categorical import LevelCounts
 from culmen.blocks.families import summarizer
 from culmen.blocks.joint import check_size
 from culmen.kernels.threads import spans, spread
+from culmen.model import indicators
+from culmen.model.extent import Extremes
 from culmen.model.faults import find_fault
 from culmen.model.summary import Summary
+from culmen.model.term import Transformer
 from culmen.tables.batch import Batch
 from culmen.tables.values import SparseRows
 
@@ -51,12 +59,18 @@ def merge_chunks(batch: Batch, work: Callable[[Batch], M], cells: int, n_jobs: i
 
 def summarize(batch: Batch, kind: Kind, n_jobs: int | None = None) -> Summary:
     """The summary that a fixed model needs, without classes and levels that have no weight."""
-    schema, classes = batch.schema, len(batch.classes)
+    if not batch.classes:
+        # Kernels need a class to write to; pruning takes it away again.
+        batch = Batch(batch.schema, batch.values, (0,), batch.codes, batch.weights)
+    schema, classes, coding = batch.schema, len(batch.classes), {}
+    if kind == "linear" and (categories := schema.groups.get("categorical")):
+        coding = indicators.few_levels(schema, LevelCounts.of(batch.select(categories)).counts)
+    joint, transforms = indicators.inputs(schema, coding)
     cells = classes * (len(schema.names) + sum(map(len, schema.levels.values())))
     if kind != "naive":
-        matrices, width = 1 if kind == "linear" else classes, len(schema.groups.get("normal", ()))
-        check_size(matrices, width)
-        cells += matrices * width * width
+        matrices = 1 if kind == "linear" else classes
+        check_size(matrices, len(joint))
+        cells += matrices * len(joint) ** 2
 
     def work(part: Batch) -> Summary:
         blocks = {
@@ -64,10 +78,15 @@ def summarize(batch: Batch, kind: Kind, n_jobs: int | None = None) -> Summary:
                 part if len(schema.groups) == 1 else part.select(columns)
             )
             for family, columns in schema.groups.items()
+            if family != "normal" or not coding
         }
-        return Summary(schema, batch.classes, part.class_weights(), blocks)
+        if coding:
+            values = Transformer(tuple(transforms))(part.values.select(np.array(joint)))
+            blocks["normal"] = summarizer("normal", kind)(replace(part, values=values))
+        return Summary(schema, batch.classes, part.class_weights(), blocks, coding)
 
-    if not classes:
-        # Kernels need a class to write to; pruning takes it away again.
-        batch = Batch(schema, batch.values, (0,), batch.codes, batch.weights)
-    return merge_chunks(batch, work, cells, n_jobs).pruned()
+    summary = merge_chunks(batch, work, cells, n_jobs)
+    if numeric := schema.groups.get("normal"):
+        own = batch if len(schema.groups) == 1 else batch.select(numeric)
+        summary = structs.replace(summary, extremes=Extremes.of(own))
+    return summary.pruned()

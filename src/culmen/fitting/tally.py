@@ -20,6 +20,7 @@ from culmen.fitting.chunks import summarize
 from culmen.fitting.parts import Part, Roles, Source
 from culmen.fitting.sample import Draw, Sample
 from culmen.model.grouped import members
+from culmen.model.indicators import Indicators
 from culmen.model.summary import Summary
 from culmen.tables import cells
 from culmen.tables.batch import Batch
@@ -185,7 +186,10 @@ def settle_by_passes(
     }
 
     def expect(guides: dict[Group, Guide]) -> dict[Group, JointMoments]:
-        asked = {key: (summaries[key].classes, guide) for key, guide in guides.items()}
+        asked = {
+            key: (summaries[key].classes, summaries[key].indicators, guide)
+            for key, guide in guides.items()
+        }
         work = partial(_expected, reader, kind, asked)
         return source.fold(work, partial(_joined, merge=JointMoments.merge))
 
@@ -196,7 +200,7 @@ def settle_by_passes(
 def _expected(
     reader: Reader,
     kind: Kind,
-    asked: Mapping[Group, tuple[tuple[Label, ...], Guide]],
+    asked: Mapping[Group, tuple[tuple[Label, ...], Indicators, Guide]],
     part: Part,
 ) -> dict[Group, JointMoments]:
     """One E-step over the rows with gaps in a part."""
@@ -204,9 +208,9 @@ def _expected(
     def work(key: Group, rows: np.ndarray | None, batch: Batch) -> JointMoments | None:
         if key not in asked:
             return None
-        classes, guide = asked[key]
-        summary = summarize(batch.select(batch.schema.groups["normal"]), kind, reader.n_jobs)
-        block = summary.over(summary.schema, classes).open_moments
+        classes, coding, guide = asked[key]
+        summary = summarize(batch, kind, reader.n_jobs)
+        block = summary.over(summary.schema, classes).coded_as(coding).open_moments
         return block.expectation(reader.n_jobs)(guide) if block and block.held else None
 
     return {key: found for key, found in reader.each(part, work).items() if found is not None}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from culmen.errors import DataError, listing
+from culmen.model.certainty import log_odds, required_odds
 from culmen.model.model import Model
 from culmen.model.recipe import class_places
 from culmen.tables.cells import is_a
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 ATYPICAL = 0.001
-"""A row fits no class if its typicality is below this for every class with a prior above 0."""
+"""A row is not called if its typicality in its likeliest class is below this."""
 
-STATUSES = ("called", "undecided", "atypical", "no_data")
+STATUSES = ("called", "undecided", "atypical", "no_data", "no_model")
 
 
 def cost_matrix(costs: Any, classes: Sequence[Label]) -> np.ndarray:
@@ -54,20 +54,41 @@ def cost_matrix(costs: Any, classes: Sequence[Label]) -> np.ndarray:
     return matrix
 
 
-def fit_and_presence(
-    model: Model, values: Values, n_jobs: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's typicality in the class that it fits best, and whether it has any value."""
-    best, measured = np.empty(values.count), np.zeros(values.count, bool)
-    possible = (model.priors > 0) & (model.counts > 0)
-    possible = possible if possible.any() else model.priors > 0
+class Verdicts(NamedTuple):
+    """What a model makes of each row."""
+
+    probabilities: np.ndarray
+    typicality: np.ndarray
+    """In the likeliest class; 0 if a cell is impossible in every class."""
+    status: np.ndarray
+    """An index into `STATUSES`."""
+
+
+def is_sure(model: Model, probabilities: np.ndarray, certainty: float) -> np.ndarray:
+    """Whether each row's likeliest class has the odds that the model needs for `certainty`."""
+    required = required_odds(model, certainty)
+    sure = probabilities.max(axis=1, initial=0.0) >= certainty
+    if certainty > 0.5 and not model.is_given:
+        sure &= log_odds(probabilities) >= required[probabilities.argmax(axis=1)]
+    return np.asarray(sure)
+
+
+def verdicts(
+    model: Model, values: Values, certainty: float = 0.0, n_jobs: int | None = None
+) -> Verdicts:
+    probabilities = model.posterior(values, n_jobs=n_jobs)
+    status = (~is_sure(model, probabilities, certainty)).astype(np.uint32)
+    typicality = np.empty(values.count)
 
     def fill(part: Values, rows: slice) -> None:
-        best[rows] = model.typicality(part, 1).T[possible].max(axis=0)
-        measured[rows] = model.has_data(part)
+        likeliest = probabilities[rows].argmax(axis=1)
+        own = model.typicality(part, 1)[np.arange(part.count), likeliest]
+        typicality[rows] = np.where(model.impossible(part).any(axis=1), 0.0, own)
+        status[rows][typicality[rows] < ATYPICAL] = STATUSES.index("atypical")
+        status[rows][~model.has_data(part)] = STATUSES.index("no_data")
 
     model.by_chunk(values, fill, n_jobs)
-    return best, measured
+    return Verdicts(probabilities, typicality, status)
 
 
 def decide(
@@ -78,37 +99,26 @@ def decide(
     n_jobs: int | None = None,
 ) -> pl.DataFrame:
     """decision, status, likeliest, probability, typicality and p_<class> for each row."""
-    probabilities = model.posterior(values, n_jobs=n_jobs)
-    best, measured = fit_and_presence(model, values, n_jobs)
-    allowed = model.priors > 0
-    return decision_table(model.classes, probabilities, best, measured, certainty, costs, allowed)
+    found = verdicts(model, values, certainty, n_jobs)
+    return decision_table(model.classes, found, costs, model.priors > 0)
 
 
 def decision_table(
-    classes: Sequence[Label],
-    probabilities: np.ndarray,
-    typicality: np.ndarray,
-    measured: np.ndarray,
-    certainty: float = 0.0,
-    costs: Any = None,
-    allowed: np.ndarray | bool = True,
+    classes: Sequence[Label], found: Verdicts, costs: Any, allowed: np.ndarray
 ) -> pl.DataFrame:
-    """The table of `decide`, from its ingredients. A row with no model has NaN probabilities.
+    """The table of `decide`. A row with no model has NaN probabilities.
 
     Whatever the costs, a call goes only to a class that is `allowed`.
     """
     import polars as pl
 
-    if not isinstance(certainty, Real) or not 0 <= certainty <= 1:
-        raise DataError(f"certainty must be from 0 to 1, such as 0.95, not {certainty!r}.")
+    probabilities, typicality, status = found
     likeliest = choice = probabilities.argmax(axis=1)
     if costs is not None:
         expected = probabilities @ cost_matrix(costs, classes)
         choice = np.where(allowed, expected, np.inf).argmin(axis=1)
     top = np.take_along_axis(probabilities, likeliest[:, None], axis=1)[:, 0]
-    status = (top < certainty).astype(np.uint32)
-    status[typicality < ATYPICAL] = STATUSES.index("atypical")
-    status[~measured] = STATUSES.index("no_data")
+    measured = status < STATUSES.index("no_data")
     labels = pl.Series([*classes, None], strict=False)
     return pl.DataFrame(
         {

@@ -13,7 +13,8 @@ from culmen.blocks.joint import JointMoments
 from culmen.blocks.mixture import Mixture
 from culmen.blocks.poisson import CountMoments, Poisson
 from culmen.model.model import Model
-from culmen.model.term import Power, Term, Transform
+from culmen.model.term import Lookup, Power, Term, Transform
+from culmen.tables.values import Columns
 
 _ORDERS = 16
 
@@ -31,8 +32,24 @@ def _draw(model: Model, c: int, count: int, rng: np.random.Generator) -> np.ndar
             for j, transform in zip(term.columns, term.transforms or (), strict=False):
                 assert isinstance(transform, Power)
                 rows[:, j] = transform.inverse(rows[:, j])
+    for term in model.terms if model.indicators else ():
+        if term.transforms is not None:
+            _follow_categories(term, c, rows, rng)
     rows[:, list(model.blind_columns(c))] = np.nan
     return rows
+
+
+def _follow_categories(term: Term, c: int, rows: np.ndarray, rng: np.random.Generator) -> None:
+    """Draw the numbers again, given the categories, under a joint term of both."""
+    assert isinstance(term.density, Correlated) and term.transforms is not None
+    coded = np.array([isinstance(own, Lookup) for own in term.transforms])
+    matrix = term.density.covariance[0 if term.density.shared else c]
+    slopes = np.linalg.solve(matrix[np.ix_(coded, coded)], matrix[np.ix_(coded, ~coded)])
+    free, given = (
+        term.density.sample(c, len(rows), rng),
+        term.inputs(Columns.of_matrix(rows)).dense(),
+    )
+    rows[:, term.index[~coded]] = free[:, ~coded] + (given - free)[:, coded] @ slopes
 
 
 def sample(model: Model, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +74,8 @@ def means(model: Model) -> np.ndarray:
     for family, block in (model.learned or {}).items():
         moments = block.moments if isinstance(block, CountMoments) else block
         if isinstance(moments, ColumnMoments | JointMoments):
-            out[:, model.schema.groups[family]] = np.where(moments.observed, moments.mean, np.nan)
+            columns = list(model.schema.groups.get(family, ()))
+            out[:, columns] = np.where(moments.observed, moments.mean, np.nan)[:, : len(columns)]
     for group in model.unmeasured:
         out[np.ix_(group.classes, group.columns)] = np.nan
     return out[:, numeric_columns(model)]

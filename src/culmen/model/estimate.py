@@ -1,19 +1,22 @@
 """From a summary to one of the three fixed models."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from culmen.blocks.base import Context, Recipe, ratio
-from culmen.blocks.families import AnyDensity
+from culmen.blocks.base import Context, Estimate, Recipe, ratio
+from culmen.blocks.categorical import Categorical
 from culmen.blocks.normal import named
 from culmen.errors import DataError
+from culmen.model import indicators
+from culmen.model.extent import by_name
 from culmen.model.model import Model, Unmeasured
 from culmen.model.recipe import resolve_priors
 from culmen.model.summary import Summary
-from culmen.model.term import Term
-from culmen.tables.schema import Label, positions
+from culmen.model.term import StandIns, Term, Transform
+from culmen.tables.schema import Family, Label
 
 ACCOUNTS = {
     "naive": "independent columns",
@@ -44,27 +47,37 @@ def estimate(
     schema, classes = summary.schema, summary.classes
     priors = resolve_priors(recipe, classes, summary.counts, strict=not partial)
     summary = summary.settled(n_jobs)
-    terms, notes, ranges = [], [], {}
+    terms: list[Term] = []
+    notes: list[str] = []
     observed: dict[int, np.ndarray] = {}
+    joined = {schema.names.index(name) for name, own in summary.indicators.items() if len(own) > 1}
     for family, columns in schema.groups.items():
         block, whole = summary.blocks[family], len(columns) == len(schema.names)
+        if family == "normal" and summary.indicators:
+            block = block.select(np.arange(len(columns)))
         names = schema.names if whole else [schema.names[j] for j in columns]
-        density, used, own_notes = block.estimate(Context(recipe, names, classes))
-        notes += own_notes
-        if density is None:
+        found = block.estimate(Context(recipe, names, classes))
+        if family != "normal" or not joined:
+            notes += found.notes
+        if found.density is None:
             continue
-        every = whole and len(used) == len(columns)
-        kept = positions(len(used)) if every else tuple(columns[j] for j in used)
-        terms.append(Term(kept, cast(AnyDensity, density)))
+        term = _term(found, columns)
+        terms += _as_pictures(term, joined, family) if joined else [term]
         if (seen := block.observed) is not None:
-            lacking = (seen[:, used] < summary.counts[:, None] * (1 - 1e-9)) | (seen[:, used] == 0)
-            observed |= {kept[i]: seen[:, used[i]] for i in np.flatnonzero(lacking.any(axis=0))}
-        if family == "normal":
-            bounds = map(tuple, block.bounds[:, used].T.tolist())
-            ranges = dict(zip((schema.names[j] for j in kept), bounds, strict=True))
+            seen = seen[:, _with_spares(found)]
+            lacking = (seen < summary.counts[:, None] * (1 - 1e-9)) | (seen == 0)
+            observed |= {
+                term.widest.columns[i]: seen[:, i] for i in np.flatnonzero(lacking.any(axis=0))
+            }
+    if joined:
+        terms += _joint_terms(summary, recipe, notes)
     unmeasured, gap_notes = review_gaps(observed, summary.counts, schema.names, classes)
     if recipe.estimate != "mle" and ((summary.counts < 1) & (summary.counts > 0)).any():
         notes.append("Weights count as numbers of rows, and some class has less than one in all.")
+    ranges, limits = {}, {}
+    if (extent := summary.extent) is not None:
+        numeric = [schema.names[j] for j in schema.groups["normal"]]
+        ranges, limits = by_name(numeric, *extent[:2]), by_name(numeric, *extent[2:])
     return Model(
         recipe,
         schema,
@@ -77,7 +90,56 @@ def estimate(
         ACCOUNTS.get(recipe.kind, ""),
         (*notes, *gap_notes),
         summary.blocks,
+        limits,
+        summary.indicators,
     )
+
+
+def _with_spares(found: Estimate) -> np.ndarray:
+    return found.columns if found.spares is None else np.append(found.columns, found.spares.columns)
+
+
+def _term(
+    found: Estimate, columns: Sequence[int], transforms: Sequence[Transform] | None = None
+) -> Term:
+    """An estimate of a block, whose columns are these of the schema, perhaps transformed."""
+
+    def over(density: Any, places: np.ndarray) -> Term:
+        every = len(places) == len(columns) and found.spares is None
+        kept = tuple(columns) if every else tuple(columns[j] for j in places)
+        own = None if transforms is None else tuple(transforms[j] for j in places)
+        return Term(kept, density, own, describes=transforms is None)
+
+    term = over(found.density, found.columns)
+    if found.spares is None:
+        return term
+    wide = over(found.spares.density, _with_spares(found))
+    return replace(term, stand_ins=StandIns(wide, found.spares.sources))
+
+
+def _as_pictures(term: Term, joined: set[int], family: Family) -> list[Term]:
+    """Beside a joint term of numbers and categories, their own terms only describe them."""
+    if not isinstance(term.density, Categorical):
+        return [replace(term, weight=0.0) if family == "normal" else term]
+    tables, terms = dict(zip(term.columns, term.density.probability, strict=True)), []
+    for weight, columns in [(0.0, tables.keys() & joined), (1.0, tables.keys() - joined)]:
+        if own := tuple(sorted(columns)):
+            terms.append(Term(own, Categorical(tuple(tables[j] for j in own)), weight=weight))
+    return terms
+
+
+def _joint_terms(summary: Summary, recipe: Recipe, notes: list[str]) -> list[Term]:
+    """The linear model of the numbers and the 0/1 columns together."""
+    schema, coded = summary.schema, indicators.coded(summary.indicators)
+    columns, transforms = indicators.inputs(schema, summary.indicators)
+    numeric = len(columns) - len(coded)
+    real = np.flatnonzero([True] * numeric + [level is not None for _, level in coded])
+    context = Context(recipe, [schema.names[columns[j]] for j in real], summary.classes)
+    found = summary.blocks["normal"].select(real).estimate(context)
+    # A category that separates the classes has been named as a possible leak already.
+    said = {note.partition("leak")[2] for note in notes} - {""}
+    notes += [note for note in found.notes if note.partition("leak")[2] not in said]
+    return [_term(found, [columns[j] for j in real], [transforms[j] for j in real])]
 
 
 def review_gaps(

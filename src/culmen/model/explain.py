@@ -12,7 +12,7 @@ import numpy as np
 from culmen.blocks.categorical import Categorical
 from culmen.errors import DataError, listing, warn
 from culmen.kernels.threads import spans
-from culmen.model.decide import ATYPICAL, fit_and_presence
+from culmen.model.decide import ATYPICAL, STATUSES, verdicts
 from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.tables.batch import Mismatches, scoring_values
@@ -79,8 +79,9 @@ class Explanation:
             return f"{self.likeliest}, with probability {shown}."
         culprit = f" Out of line: {listing(self.out_of_line)}." if self.out_of_line else ""
         return (
-            f"Atypical: this fits no class (typicality {self.typicality:.1g}), so do not trust the "
-            f"probabilities.{culprit} Check the values and their units."
+            f"Atypical: this does not fit even its likeliest class (typicality "
+            f"{self.typicality:.1g}), so do not trust the probabilities.{culprit} Check the values "
+            "and their units."
         )
 
     def rows(self) -> list[list[str]]:
@@ -199,8 +200,8 @@ def explain(model: Model, row: Any) -> Explanation:
         if values[j] == values[j] and (values[j] or schema.families[j] != "multinomial")
     ]
     whole = Columns.of_matrix(values[None])
-    model.posterior(whole)  # Refuses a cell that the model cannot take, as row 0.
-    (typicality,), (measured,) = fit_and_presence(model, whole)
+    found = verdicts(model, whole)  # Refuses a cell that the model cannot take, as row 0.
+    status, typicality = STATUSES[found.status[0]], found.typicality[0]
     relative = any(_is_weighted(term) for term in model.terms)
     steps, prior, before = [], model.priors, np.zeros(len(model.classes))
     rank = np.full(len(values), len(order))
@@ -219,7 +220,6 @@ def explain(model: Model, row: Any) -> Explanation:
             )
             steps.append(Step(name, value, prior, change - relative * change.max(), posterior))
             prior, before = posterior, after
-    status = "no_data" if not measured else "atypical" if typicality < ATYPICAL else "called"
     culprits = _out_of_line(model, values) if status == "atypical" else ()
     return Explanation(
         model.classes, model.priors, tuple(steps), status, float(typicality), culprits, relative
@@ -237,14 +237,18 @@ def _fits(model: Model, values: np.ndarray, columns: np.ndarray, alone: bool) ->
     found = []
     for start, stop in spans(len(columns), max(1, _CELLS // len(values))):
         kept = (np.arange(len(values)) == columns[start:stop, None]) == alone
-        found.append(fit_and_presence(model, Columns.of_matrix(np.where(kept, values, np.nan)))[0])
+        found.append(verdicts(model, Columns.of_matrix(np.where(kept, values, np.nan))).typicality)
     return np.concatenate(found)
 
 
 def _out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
-    """Blank the measurement whose absence helps most, up to five times, until the row fits."""
+    """The impossible values; then, until the row fits, the one whose absence helps most."""
     values = values.copy()
-    culprits: list[str] = []
+    impossible = model.limited[0][model.impossible(Columns.of_matrix(values[None]))[0]]
+    culprits = [model.schema.names[j] for j in impossible]
+    values[impossible] = np.nan
+    if culprits and verdicts(model, Columns.of_matrix(values[None])).typicality[0] >= ATYPICAL:
+        return tuple(culprits)
     numeric = np.isin(model.schema.families, ("normal", "poisson"))
     while len(culprits) < 5 and len(left := np.flatnonzero(numeric & ~np.isnan(values))):
         own_fit, rest_fit = (_fits(model, values, left, alone) for alone in (True, False))

@@ -3,10 +3,11 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from culmen import limits
 from culmen.atomic import replacing
@@ -15,13 +16,17 @@ from culmen.blocks.categorical import Categorical, LevelCounts
 from culmen.blocks.families import PICTURES, stored_type
 from culmen.blocks.joint import JointMoments
 from culmen.errors import DataError
+from culmen.model import indicators
+from culmen.model.extent import Extent, by_name
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
 from culmen.tables.labels import sort_classes
 from culmen.tables.schema import Record
 
-FORMAT, VERSION = "culmen model", 1
+Fitted = TypeVar("Fitted", bound=Model | Grouped)
+
+FORMAT, VERSION = "culmen model", 2
 
 
 class _Header(msgspec.Struct):
@@ -96,7 +101,17 @@ def load(path: str | os.PathLike[str]) -> Model | Grouped:
         raise DataError(
             f"{path} is damaged: {str(error).rstrip('.')}. Fit the model again."
         ) from None
-    return model
+    return _with_limits(model) if header.version == 1 else model
+
+
+def _with_limits(model: Fitted) -> Fitted:
+    """Format 1 has no limits, so they are set from the ranges, which may hold typos."""
+    if isinstance(model, Grouped):
+        return replace(model, models=tuple(map(_with_limits, model.models)))
+    if not model.ranges:
+        return model
+    extent = Extent.of_bounds(np.array(list(model.ranges.values())).T, float(model.counts.sum()))
+    return replace(model, limits=by_name(list(model.ranges), extent.floor, extent.ceiling))
 
 
 def _check_grouped(grouped: Grouped) -> None:
@@ -148,14 +163,29 @@ def _check(model: Model) -> None:
         fits = group.columns and set(group.columns) <= set(range(width))
         if not fits or not set(group.classes) < set(range(classes)):
             raise ValueError("`unmeasured` names a column or class that the model lacks")
+    if model.cases is not None:
+        expect("cases", model.cases, (classes,), 0.0)
+    for ends in (model.ranges, model.limits):
+        if not ends.keys() <= set(schema.names) or any(a > b for a, b in ends.values()):
+            raise ValueError("`ranges` and `limits` need a low and a high end for known columns")
+    for name, own in model.indicators.items():
+        if (
+            recipe.kind != "linear"
+            or list(own) != sorted(set(own) & set(schema.levels.get(name, ())))
+            or name not in schema.levels
+        ):
+            raise ValueError("`indicators` must list the levels of a linear model's categories")
+    widths = {family: len(columns) for family, columns in schema.groups.items()}
+    if model.indicators:
+        widths["normal"] = widths.get("normal", 0) + len(indicators.coded(model.indicators))
     if model.learned is not None:
-        if set(model.learned) != set(schema.groups):
+        if set(model.learned) != set(widths):
             raise ValueError("`learned` needs a summary for each family")
         for family, block in model.learned.items():
             lopsided = isinstance(block, JointMoments) and block.pooled != (recipe.kind == "linear")
             if lopsided or not isinstance(block, stored_type(family, recipe.kind)):
                 raise ValueError(f"`learned` has the wrong kind of summary for {family} columns")
-            block.check(classes, len(schema.groups[family]))
+            block.check(classes, widths[family])
             if isinstance(block, LevelCounts):
                 _check_levels(model, categorical, block.counts)
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from culmen.blocks.base import Recipe
 from culmen.errors import CellError, DataError, listing
 from culmen.model import decide as calls
+from culmen.model.certainty import check_certainty
 from culmen.model.explain import Explanation, explain
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors, set_priors, user_priors
@@ -162,22 +163,23 @@ class Grouped(Record, frozen=True):
     def decide(
         self, values: Values, certainty: float = 0.0, costs: Any = None, n_jobs: int | None = None
     ) -> pl.DataFrame:
-        """The table of `decide`. A row of an unseen or missing group holds only `no_data`."""
-        best, measured = np.ones(values.count), np.zeros(values.count, bool)
+        """The table of `decide`. A row of an unseen or missing group holds only `no_model`."""
+        check_certainty(certainty)
         allowed = np.zeros((values.count, len(self.classes)), bool)
-        probabilities = np.full(allowed.shape, np.nan)
+        status = np.full(values.count, calls.STATUSES.index("no_model"), np.uint32)
+        found = calls.Verdicts(np.full(allowed.shape, np.nan), np.ones(values.count), status)
 
         def fill(model: Model, rows: np.ndarray, own: Values) -> None:
-            cells = rows[:, None], self.places(model)
-            probabilities[rows] = 0.0
-            probabilities[cells] = model.posterior(own, n_jobs=n_jobs)
+            cells, part = (
+                (rows[:, None], self.places(model)),
+                calls.verdicts(model, own, certainty, n_jobs),
+            )
+            found.probabilities[rows] = 0.0
+            found.probabilities[cells], found.typicality[rows], status[rows] = part
             allowed[cells] = model.priors > 0
-            best[rows], measured[rows] = calls.fit_and_presence(model, own, n_jobs)
 
         self._each(values, fill)
-        return calls.decision_table(
-            self.classes, probabilities, best, measured, certainty, costs, allowed
-        )
+        return calls.decision_table(self.classes, found, costs, allowed)
 
     def explain(self, row: Any) -> Explanation:
         """Explain one row, which must name its group, by that group's model."""

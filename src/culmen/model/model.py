@@ -19,7 +19,9 @@ from culmen.errors import CellError
 from culmen.kernels import bayes
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import spans, spread
+from culmen.model.extent import Extent
 from culmen.model.faults import find_fault
+from culmen.model.indicators import Indicators
 from culmen.model.recipe import resolve_priors, set_priors
 from culmen.model.summary import Summary
 from culmen.model.term import Term
@@ -48,13 +50,19 @@ class Model(Record, frozen=True):
     terms: tuple[Term, ...]
     unmeasured: tuple[Unmeasured, ...] = ()
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """The lowest and highest training value of each normal column."""
+    """The lowest and highest training value of each normal column, typos aside."""
     account: str = ""
     """The model's shape in plain words."""
     notes: tuple[str, ...] = ()
     """What the user should know about the fit."""
     learned: dict[Family, StoredSummary] | None = None
     """The summaries behind a fixed model, from which it can go on learning."""
+    limits: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The values between which a normal column is possible in some class, if rows could tell."""
+    indicators: Indicators = field(default_factory=dict)
+    """The categories that a linear model takes as 0/1 columns."""
+    cases: np.ndarray | None = None
+    """The subjects in each class, where they are known to be fewer than `counts`."""
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -69,12 +77,14 @@ class Model(Record, frozen=True):
     @cached_property
     def used(self) -> np.ndarray:
         """The columns that any term reads."""
-        return np.unique(np.concatenate([np.empty(0, np.int64), *(t.index for t in self.terms)]))
+        return np.unique(
+            np.concatenate([np.empty(0, np.int64), *(t.widest.index for t in self.terms)])
+        )
 
     @cached_property
     def _unguarded(self) -> np.ndarray:
         """Numeric columns in which no term would notice an infinity: binned, or of no weight."""
-        rest = {j for term in self.terms for j in term.columns}
+        rest = {j for term in self.terms for j in term.widest.columns}
         for term in self.terms:
             if term.weight and not isinstance(term.density, Categorical):
                 rest.difference_update(term.columns)
@@ -84,7 +94,36 @@ class Model(Record, frozen=True):
     def summary(self) -> Summary | None:
         if self.learned is None:
             return None
-        return Summary(self.schema, self.classes, self.counts, self.learned)
+        names = [self.schema.names[j] for j in self.schema.groups.get("normal", ())]
+        known = [
+            (*self.ranges.get(name, (np.inf, -np.inf)), *self.limits.get(name, (-np.inf, np.inf)))
+            for name in names
+        ]
+        extent = Extent(*np.array(known).T) if names else None
+        return Summary(
+            self.schema, self.classes, self.counts, self.learned, self.indicators, None, extent
+        )
+
+    @property
+    def is_given(self) -> bool:
+        """Whether its parameters were stated, and not estimated from rows."""
+        estimated = self.learned or self.ranges or self.schema.levels or self.recipe.kind == "auto"
+        return not estimated and bool((self.counts == 1).all())
+
+    @cached_property
+    def limited(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns in use that have limits, with the floor and ceiling of each."""
+        columns = [j for j in self.used.tolist() if self.schema.names[j] in self.limits]
+        ends = np.array([self.limits[self.schema.names[j]] for j in columns]).reshape(-1, 2)
+        return np.array(columns, np.int64), ends[:, 0], ends[:, 1]
+
+    def impossible(self, values: Values) -> np.ndarray:
+        """By (row, column of `limited`), whether the cell lies beyond the column's limits."""
+        columns, floor, ceiling = self.limited
+        if not len(columns):
+            return np.empty((values.count, 0), bool)
+        cells = values.select(columns).dense()
+        return np.asarray((cells < floor) | (cells > ceiling))
 
     def with_priors(self, priors: Any) -> Model:
         recipe = set_priors(self.recipe, priors)
@@ -195,7 +234,7 @@ class Model(Record, frozen=True):
         total = None
         for term in self.terms:
             if term.weight:
-                scores = term.density.log_likelihood(term.inputs(values), relative)
+                scores = term.log_likelihood(values, relative)
                 if term.weight != 1.0 or len(self.terms) > 1:
                     scores[:, values.count :] = 0.0
                     scores *= term.weight
@@ -238,7 +277,7 @@ class Model(Record, frozen=True):
         return out
 
     def _combined_tails(self, values: Values) -> np.ndarray:
-        found = [t.density.typicality(t.inputs(values)) for t in self.terms if t.describes]
+        found = [t.typicality(values) for t in self.terms if t.describes]
         parts = [part for part in found if part is not None]
         if len(parts) < 2:
             return parts[0][0] if parts else np.ones((len(self.classes), values.count))

@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import field
 from msgspec.structs import replace
 
 from culmen.blocks.base import Placement, placed
 from culmen.blocks.em import OpenMoments
 from culmen.blocks.joint import JointMoments
+from culmen.model import indicators
+from culmen.model.extent import Extent, Extremes
+from culmen.model.indicators import Indicators
 from culmen.tables.labels import sort_classes
 from culmen.tables.schema import Family, Label, Record, Schema
 
@@ -27,6 +31,11 @@ class Summary(Record, frozen=True):
     classes: tuple[Label, ...]
     counts: np.ndarray
     blocks: dict[Family, Any]
+    indicators: Indicators = field(default_factory=dict)
+    """The categories whose 0/1 columns follow the numbers in the block "normal"."""
+    extremes: Extremes | None = None
+    extent: Extent | None = None
+    """What `settled` has made of extremes."""
 
     def over(self, schema: Schema, classes: tuple[Label, ...]) -> Summary:
         """The same summary over other classes and levels."""
@@ -38,19 +47,35 @@ class Summary(Record, frozen=True):
         levels = [_old_places(schema.levels[name], self.schema.levels[name]) for name in names]
         placement = Placement(_old_places(classes, self.classes), levels)
         blocks = {family: block.place(placement) for family, block in self.blocks.items()}
-        return Summary(schema, classes, placed(self.counts, placement.classes), blocks)
+        counts = placed(self.counts, placement.classes)
+        extremes = self.extremes and self.extremes.place(placement.classes)
+        return Summary(schema, classes, counts, blocks, self.indicators, extremes, self.extent)
+
+    def coded_as(self, new: Indicators) -> Summary:
+        """The same summary with fewer categories as 0/1 columns, or more levels of them."""
+        if new == self.indicators:
+            return self
+        numeric, blocks = len(self.schema.groups.get("normal", ())), dict(self.blocks)
+        joint = blocks.pop("normal")
+        if numeric or new:
+            blocks["normal"] = joint.recoded(indicators.recoding(numeric, self.indicators, new))
+        return replace(self, blocks=blocks, indicators=new)
 
     def merge(self, other: Summary) -> Summary:
         """The summary of both sets of rows."""
         schema = self.schema if self.schema is other.schema else self.schema.union(other.schema)
         same = self.classes == other.classes
         classes = self.classes if same else sort_classes(self.classes + other.classes)
-        first, second = self.over(schema, classes), other.over(schema, classes)
+        coding = indicators.union(self.indicators, other.indicators)
+        first, second = (own.over(schema, classes).coded_as(coding) for own in (self, other))
         blocks = {
             family: _open(block).merge(_open(second.blocks[family]))
             for family, block in first.blocks.items()
         }
-        return Summary(schema, classes, first.counts + second.counts, blocks)
+        extremes, extent = _both(first.extremes, second.extremes), _both(self.extent, other.extent)
+        return Summary(
+            schema, classes, first.counts + second.counts, blocks, coding, extremes, extent
+        )
 
     def pruned(self) -> Summary:
         """Without the classes and levels that no row with any weight has."""
@@ -82,9 +107,21 @@ class Summary(Record, frozen=True):
         return 0 if (block := self.open_moments) is None else block.held_bytes
 
     def settled(self, n_jobs: int | None = None) -> Summary:
-        """With EM run, so that it holds moments and no rows."""
+        """With EM run, so that it holds moments and no rows, nor their extremes."""
         block = self.open_moments
-        return self if block is None else self.with_moments(block.settle(n_jobs))
+        summary = self if block is None else self.with_moments(block.settle(n_jobs))
+        if not (numeric := len(self.schema.groups.get("normal", ()))):
+            return summary
+        bounds = summary.blocks["normal"].bounds[:, :numeric]
+        if Extremes.affordable(len(self.classes), numeric) and (self.extremes or self.extent):
+            extent = _both(self.extent, self.extremes and self.extremes.settle()[0])
+        else:
+            extent = Extent.of_bounds(bounds, float(self.counts.sum()))
+        return replace(summary, extremes=None, extent=extent.reaching(bounds))
+
+
+def _both(first: Any, second: Any) -> Any:
+    return first.merge(second) if first and second else first or second
 
 
 def _open(block: Any) -> Any:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
 from culmen.blocks.base import new_scores
 from culmen.blocks.families import AnyDensity
+from culmen.blocks.offset import Offset
 from culmen.kernels import reshape
 from culmen.tables.schema import Record
 from culmen.tables.values import Columns, Values, as_columns
@@ -52,6 +56,7 @@ class Lookup(Record, frozen=True, tag="lookup"):
 
 
 Transform = Power | Bins | Lookup
+UNCHANGED = Power(0.0, 1.0, 1.0)
 
 
 def _powered(columns: Columns, terms: np.ndarray) -> np.ndarray:
@@ -70,8 +75,7 @@ class Transformer:
 
     def __init__(self, transforms: tuple[Transform, ...]) -> None:
         # Other transforms begin from a plain copy.
-        plain = Power(0.0, 1.0, 1.0)
-        powers = [own if isinstance(own, Power) else plain for own in transforms]
+        powers = [own if isinstance(own, Power) else UNCHANGED for own in transforms]
         self.terms = np.array([(own.centre, own.scale, own.power) for own in powers])
         self.bins = [
             (j, np.array(t.edges)) for j, t in enumerate(transforms) if isinstance(t, Bins)
@@ -93,6 +97,33 @@ class Transformer:
         return result.without(columns.absent) if columns.partial else result
 
 
+class StandIns(Record, frozen=True):
+    """Columns that follow from a term's own, and so count only where those have gaps."""
+
+    term: Term
+    """Of the term's columns, then these."""
+    sources: tuple[tuple[int, ...], ...]
+    """For each, the places in the term of the columns that it follows from."""
+
+    @cached_property
+    def rivals(self) -> list[list[int]]:
+        """For each, the earlier ones that may have filled the same gaps."""
+        sets = [set(own) for own in self.sources]
+        return [[i for i in range(at) if sets[i] & own] for at, own in enumerate(sets)]
+
+    def needed(self, values: Values) -> tuple[np.ndarray, Columns]:
+        """The rows in which one stands in, and their inputs with the idle ones blanked."""
+        cells = self.term.inputs(values).dense()
+        gaps, first = np.isnan(cells), cells.shape[1] - len(self.sources)
+        used = np.zeros((len(cells), len(self.sources)), bool)
+        for i, (sources, rivals) in enumerate(zip(self.sources, self.rivals, strict=True)):
+            unfilled = gaps[:, sources].sum(axis=1) > used[:, rivals].sum(axis=1)
+            used[:, i] = unfilled & ~gaps[:, first + i]
+        cells[:, first:][~used] = np.nan
+        rows = np.flatnonzero(used.any(axis=1))
+        return rows, Columns.of_matrix(cells[rows])
+
+
 class Term(Record, frozen=True):
     """Adds `weight` times its log likelihood to each class's score."""
 
@@ -105,6 +136,7 @@ class Term(Record, frozen=True):
     """Whether this term is the model's picture of its columns: for typicality, samples and plots.
 
     Describing terms share no column, and their transforms are all `Power`."""
+    stand_ins: StandIns | None = None
 
     @cached_property
     def index(self) -> np.ndarray:
@@ -124,6 +156,47 @@ class Term(Record, frozen=True):
         own = values if values.width == self._prefix else values.select(self.index)
         return own if self.transforms is None else self._transformer(own)
 
+    @property
+    def widest(self) -> Term:
+        """The term with its stand-ins among its columns."""
+        return self if self.stand_ins is None else self.stand_ins.term
+
+    @cached_property
+    def _counter(self) -> Offset:
+        return Offset(np.ones((1, len(self.columns))))
+
+    def _standing_in(self, values: Values, inputs: Values) -> tuple[np.ndarray, Columns] | None:
+        if self.stand_ins is None:
+            return None
+        observed = self._counter.log_likelihood(inputs)[0, : inputs.count]
+        if not len(gappy := np.flatnonzero(observed < inputs.width)):
+            return None
+        rows, cells = self.stand_ins.needed(values.take(gappy))
+        return (gappy[rows], cells) if len(rows) else None
+
+    def log_likelihood(self, values: Values, relative: bool) -> np.ndarray:
+        """As the density's, before `weight`, of rows that match the model's schema."""
+        inputs = self.inputs(values)
+        scores = self.density.log_likelihood(inputs, relative)
+        if found := self._standing_in(values, inputs):
+            rows, cells = found
+            scores[:, rows] = self.widest.density.log_likelihood(cells, relative)[:, : len(rows)]
+        return scores
+
+    def typicality(self, values: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        inputs = self.inputs(values)
+        tails = self.density.typicality(inputs)
+        if tails and (found := self._standing_in(values, inputs)):
+            wide = self.widest.density.typicality(found[1])
+            assert wide is not None
+            tails[0][:, found[0]], tails[1][found[0]] = wide
+        return tails
+
+    def moved(self, places: Sequence[int]) -> Term:
+        """The term in a table where each column `j` has gone to `places[j]`."""
+        spare = self.stand_ins and replace(self.stand_ins, term=self.stand_ins.term.moved(places))
+        return replace(self, columns=tuple(places[j] for j in self.columns), stand_ins=spare)
+
     def check(self, classes: int, width: int) -> None:
         if not self.columns or min(self.columns) < 0 or max(self.columns) >= width:
             raise ValueError("a term names a column that the model lacks")
@@ -137,3 +210,13 @@ class Term(Record, frozen=True):
         if not 0 <= self.weight <= 1e6:
             raise ValueError("a term has an impossible weight")
         self.density.check(classes, len(self.columns))
+        if self.stand_ins is not None:
+            wide, sources, count = self.widest, self.stand_ins.sources, len(self.columns)
+            fits = wide.columns[:count] == self.columns and len(wide.columns) == count + len(
+                sources
+            )
+            if not fits or wide.stand_ins or not all(0 <= j < count for j in chain(*sources)):
+                raise ValueError("a term's stand-ins do not match its columns")
+            if type(wide.density) is not type(self.density):
+                raise ValueError("a term's stand-ins have another kind of density")
+            wide.check(classes, width)

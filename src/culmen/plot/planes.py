@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from culmen.errors import DataError
-from culmen.model.decide import ATYPICAL, fit_and_presence
+from culmen.model.certainty import check_certainty, log_odds, required_odds
+from culmen.model.decide import ATYPICAL, verdicts
 from culmen.plot import fitted, style
 from culmen.plot.subject import CROWD, MOST_POINTS, Subject, thinned
 
@@ -100,12 +100,11 @@ def regions(
 ) -> Axes:
     """What `decide` says of a row in which only these one or two columns were measured.
 
-    The likeliest class's colour deepens with its posterior. The band below `certainty` is hatched,
-    and where a row would fit no class the colour is washed out. The other arguments are those of
+    The likeliest class's colour deepens with its posterior. The undecided band is hatched, and
+    where a row would be atypical the colour is washed out. The other arguments are those of
     `joint`.
     """
-    if not isinstance(certainty, Real) or not 0 <= certainty <= 1:
-        raise DataError(f"certainty must be from 0 to 1, such as 0.95, not {certainty!r}.")
+    check_certainty(certainty)
     subject = Subject(model, X, y, classes, columns, "quadratic")
     chosen = _columns(subject)
     if len(chosen) not in (1, 2):
@@ -127,19 +126,20 @@ def regions(
         for j, values in zip(chosen, grid, strict=True)
     ]
     rows = fitted.only(subject.model, chosen, cells)
-    chances = subject.model.posterior(rows).reshape(*grid[0].shape, -1)
-    fit = fit_and_presence(subject.model, rows)[0].reshape(grid[0].shape)
+    chances, fit, _ = verdicts(subject.model, rows)
+    # By how much the odds fall short, held within bounds so that its contour can be drawn.
+    short = required_odds(subject.model, certainty)[chances.argmax(axis=1)] - log_odds(chances)
+    short, fit = (own.reshape(grid[0].shape) for own in (np.clip(short, -5, 5), fit))
+    chances = chances.reshape(*grid[0].shape, -1)
     keys: list[style.Entry] = []
-    if (chances.max(axis=-1) < certainty).any():
+    if (short > 0).any():
         band = Patch(facecolor="none", edgecolor=_UNDECIDED, hatch="////", linewidth=0.5)
         keys.append((band, f"undecided (<{100 * certainty:.6g}%)"))
     if (fit < ATYPICAL).any():
         keys.append((Line2D([], [], color=style.GREY, ls=":", lw=1), "atypical beyond"))
     if len(chosen) == 1:
-        return _posterior_curves(
-            ax, subject, chosen[0], grid[0], chances, fit, certainty, new, keys
-        )
-    _shade(ax, subject, grid, chances, fit, certainty)
+        return _posterior_curves(ax, subject, chosen[0], grid[0], chances, fit, short, new, keys)
+    _shade(ax, subject, grid, chances, fit, short)
     if len(subject.shown) > CROWD:
         from scipy.ndimage import distance_transform_edt
 
@@ -158,7 +158,7 @@ def _shade(
     grid: Sequence[np.ndarray],
     chances: np.ndarray,
     fit: np.ndarray,
-    certainty: float,
+    short: np.ndarray,
 ) -> None:
     top, likeliest = chances.max(axis=-1), chances.argmax(axis=-1)
     inks = np.array([to_rgb(look.colour) for look in subject.looks])
@@ -166,8 +166,8 @@ def _shade(
     box = (*ax.get_xlim(), *ax.get_ylim())
     tint = 1 - depth[..., None] * (1 - inks[likeliest])
     ax.imshow(tint, extent=box, origin="lower", aspect="auto", interpolation="nearest", zorder=0)
-    if top.min() < certainty:
-        band = ax.contourf(*grid, top, [0, certainty], colors="none", hatches=["////"], zorder=1)
+    if short.max() > 0:
+        band = ax.contourf(*grid, short, [0, 6], colors="none", hatches=["////"], zorder=1)
         band.set(edgecolor=_UNDECIDED, linewidth=0.5, hatch_linewidth=0.4, antialiased=True)
     logs = np.log(np.maximum(chances, 1e-300))
     runner_up = np.partition(logs, -2, axis=-1)[..., -2]
@@ -186,16 +186,14 @@ def _posterior_curves(
     x: np.ndarray,
     chances: np.ndarray,
     fit: np.ndarray,
-    certainty: float,
+    short: np.ndarray,
     new: list[Any],
     keys: list[style.Entry],
 ) -> Axes:
     """With one column, the regions are stretches of its axis under the posterior curves."""
-    called = (chances.max(axis=1) >= certainty) & (fit >= ATYPICAL)
+    called = (short <= 0) & (fit >= ATYPICAL)
     look: dict[str, Any] = {"facecolor": "none", "edgecolor": _UNDECIDED, "linewidth": 0.5}
-    ax.fill_between(
-        x, 0, 1, where=chances.max(axis=1) < certainty, hatch="////", hatch_linewidth=0.4, **look
-    )
+    ax.fill_between(x, 0, 1, where=short > 0, hatch="////", hatch_linewidth=0.4, **look)
     for edge in x[1:][np.diff(fit < ATYPICAL)]:
         ax.axvline(edge, color=style.GREY, ls=":", lw=1)
     rug = thinned(subject.codes, MOST_POINTS)

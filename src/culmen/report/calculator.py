@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from culmen.evaluation.text import number
 from culmen.export import TooLarge
 from culmen.export.javascript import to_javascript
+from culmen.model.certainty import required_odds
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.plot import style
 from culmen.report.page import Calculator, Part, Text
 
+CERTAINTIES = (0.8, 0.9, 0.95, 0.99)
 MOST_FIELDS = 200
 MOST_BYTES = 1_000_000
 """Of all the groups' scoring functions together."""
@@ -52,6 +55,13 @@ def _form(model: Model, slots: dict[Any, int]) -> dict[str, Any]:
         "classes": [str(label) for label in model.classes],
         "colours": [style.Look(slots[label]).colour for label in model.classes],
         "priors": model.priors.tolist(),
+        # JSON has no infinity, and null stands for it.
+        "required": {
+            str(level): [
+                None if math.isinf(own) else own for own in required_odds(model, level).tolist()
+            ]
+            for level in CERTAINTIES
+        },
         "width": len(model.schema.names),
         "fields": [_field(model, j) for j in model.used.tolist()],
     }

@@ -41,7 +41,7 @@ def verdict(result: Evaluation) -> str:
         return f"{ranked[0]} {accuracy}"
     sure = next(step for step in result.scores.coverage.to_dicts() if step["certainty"] == SURE)
     if not sure["called"]:
-        return f"{accuracy} It was never {SURE:.0%} sure of a row."
+        return f"{accuracy} It could call no row with {SURE:.0%} certainty."
     return (
         f"{accuracy} It was at least {SURE:.0%} sure of {percent(sure['share'])} of the rows, and "
         f"{percent(sure['accuracy'])} of those calls were right."

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 MOST_SUSPECTS = 25
 MOST_MISTAKES = 10
 MOST_CALLS = 200
-_STATUSES = {"atypical": "none: atypical", "no_data": "none: no data"}
+_STATUSES = {"atypical": "none: atypical", "no_data": "none: no data", "no_model": "none: no model"}
 
 
 class Places:
@@ -111,9 +111,7 @@ def calls(result: Evaluation, places: Places) -> list[Part]:
         for row, call in zip(shown, decide(result.fitted, values).to_dicts(), strict=True)
     ]
     head = [*places.head, "Call", "Probability", "Typicality"]
-    about = (
-        "Typicality is the chance that a true member of the best-fitting class lies this far out."
-    )
+    about = "Typicality is the chance that a true member of the likeliest class lies this far out."
     return [
         Text(f"{counted(len(unlabelled), 'row')} had no label, and took no part in the fit."),
         Table(head, places.aligned + "lrr", rows, len(unlabelled)),

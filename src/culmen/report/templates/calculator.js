@@ -104,21 +104,29 @@ function calculator(scorers) {
     if (result.status === "atypical") {
       const far = inputs.filter(({ field }) => {
         const value = row[field.column];
+        if (result.impossible.length) return result.impossible.includes(field.column);
         return field.range && value !== null && (value < field.range[0] || value > field.range[1]);
       });
       const outside = far.length ? ` Outside the measured range: ${flag(far)}.` : "";
       const why = `Do not trust the probabilities. Check the values and their units.${outside}`;
-      return show("atypical", "Atypical: this fits no class", why, chances);
+      return show("atypical", "Atypical: this does not fit even its likeliest class", why, chances);
     }
     if (result.status === "no_data") {
       return show("no_data", "Type a measurement", "So far, these are the priors.", chances);
     }
     const fit =
       result.typicality < 1
-        ? `Typicality ${result.typicality.toPrecision(2)}: the chance that a true member of the best-fitting class lies this far out.`
+        ? `Typicality ${result.typicality.toPrecision(2)}: the chance that a true member of the likeliest class lies this far out.`
         : "";
     if (top < certainty) {
       const why = `${likeliest} is likeliest, but below ${100 * certainty}%. ${fit}`;
+      return show("undecided", "Undecided", why, chances);
+    }
+    const at = chances.indexOf(top);
+    const rest = chances.reduce((sum, p, c) => (c === at ? sum : sum + p), 0);
+    const required = certainty ? (model.required[certainty][at] ?? Infinity) : -Infinity;
+    if (Math.min(Math.log(top / rest), 700) < required) {
+      const why = `${likeliest} is likeliest, but the model rests on too few rows for that to be ${100 * certainty}% certain. ${fit}`;
       return show("undecided", "Undecided", why, chances);
     }
     show("called", `${likeliest}, ${percent(top)}`, fit, chances);

@@ -27,6 +27,7 @@ def numbered(cells: np.ndarray) -> Numbering:
     return Numbering(np.nan_to_num(cells, nan=np.inf) + 0.0, 1)
 
 
+@np.errstate(all="ignore")
 def finely_measured(cells: np.ndarray, numeric: Sequence[int]) -> bool:
     """Whether two subjects would hardly agree in every cell, given each class's distinct rows."""
     steps = np.diff(np.sort(cells, axis=0), axis=0)
@@ -61,6 +62,7 @@ def exact_copies(
     return units if (varied or widespread) and finely_measured(distinct, numeric) else None
 
 
+@np.errstate(all="ignore")
 def near_copies(cells: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
     """A number for each tight knot of rows, if that is how most rows of a numeric table lie."""
     cells = _standardised(cells, codes)

@@ -97,6 +97,8 @@ def role_alone(column: Column, survey: Survey) -> Role:
     return "category" if column.is_whole and names.hints_at_category(column) else "measurement"
 
 
+# The rules compare, so a number too large to square only fails to set a column aside.
+@np.errstate(all="ignore")
 def review(survey: Survey) -> Review:
     """Judge each column by its values, its neighbours and the classes."""
     found = Review({own.name: role_alone(own, survey) for own in survey.columns})

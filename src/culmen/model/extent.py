@@ -1,0 +1,125 @@
+"""The range of each numeric column without its typos, and the limits of what is possible in it.
+
+Moments cannot tell that: one typo widens a class until it takes in a bird that weighs -5 g.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from culmen.blocks.base import placed
+from culmen.kernels import extremes
+from culmen.tables.batch import Batch
+
+DEPTH = 8
+"""The values kept at each end of a class. Fewer typos than this, at one end, can be set apart."""
+_CELLS, _ROWS = 1 << 15, 600
+"""Of a large batch, about so many cells are looked at, and at least so many rows of each class."""
+_WIDEST, _TABLE = 256, 1 << 16
+"""Past so many columns, or classes x columns, nobody typed the table and its bounds will do."""
+
+
+class Extent(NamedTuple):
+    """By column: the lowest and highest sound value, and the limits beyond which none can lie."""
+
+    low: np.ndarray
+    high: np.ndarray
+    floor: np.ndarray
+    ceiling: np.ndarray
+
+    @staticmethod
+    def of_bounds(bounds: np.ndarray, count: float) -> Extent:
+        """From no more than the lowest and highest of `count` values."""
+        ends = np.ascontiguousarray([bounds[0], -bounds[1]])[:, None, :, None]
+        return Extremes(np.full((1, bounds.shape[1]), count), ends).settle()[0]
+
+    def merge(self, other: Extent) -> Extent:
+        """Rows too few to have limits of their own take the other part's margins."""
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        with np.errstate(invalid="ignore"):
+            below = np.array([own.low - own.floor for own in (self, other)])
+            above = np.array([own.ceiling - own.high for own in (self, other)])
+        below, above = (np.where(np.isfinite(own), own, np.inf) for own in (below, above))
+        floor = np.where(np.isinf(below), low - below.min(axis=0), [self.floor, other.floor])
+        ceiling = np.where(np.isinf(above), high + above.min(axis=0), [self.ceiling, other.ceiling])
+        return Extent(low, high, floor.min(axis=0), ceiling.max(axis=0))
+
+    def reaching(self, bounds: np.ndarray) -> Extent:
+        """With the true bounds as its range, where sound. A sample may have missed them."""
+        low = np.where(bounds[0] >= self.floor, np.minimum(bounds[0], self.low), self.low)
+        high = np.where(bounds[1] <= self.ceiling, np.maximum(bounds[1], self.high), self.high)
+        return self._replace(low=low, high=high)
+
+
+class Extremes(NamedTuple):
+    """By (class, column): how many values were looked at, and the `DEPTH` at each end.
+
+    These are real cells, so they are never saved.
+    """
+
+    seen: np.ndarray
+    ends: np.ndarray
+    """As `kernels.extremes.gather` fills it."""
+
+    @staticmethod
+    def affordable(classes: int, width: int) -> bool:
+        return width <= _WIDEST and classes * width <= _TABLE
+
+    @staticmethod
+    def of(batch: Batch, every_row: bool = False) -> Extremes | None:
+        """Of a batch of numeric columns; `None` if it is too wide."""
+        classes, width = len(batch.classes), batch.values.width
+        if not Extremes.affordable(classes, width):
+            return None
+        most = batch.values.count if every_row else max(_CELLS // (classes * width), _ROWS)
+        rows = _some_rows(batch, most)
+        weights = batch.weights[rows] if len(batch.weights) else np.ones(len(rows))
+        seen, ends = np.zeros((classes, width)), np.full((2, classes, width, DEPTH), np.inf)
+        repeats = np.maximum(np.rint(weights), weights > 0)
+        extremes.gather(batch.values.dense(rows), batch.codes[rows], repeats, seen, ends)
+        return Extremes(seen, ends)
+
+    def merge(self, other: Extremes) -> Extremes:
+        ends = np.sort(np.concatenate([self.ends, other.ends], axis=3))[..., :DEPTH]
+        return Extremes(self.seen + other.seen, np.ascontiguousarray(ends))
+
+    def place(self, old: np.ndarray) -> Extremes:
+        """Over other classes, given the old place of each."""
+        ends = np.full((2, len(old), *self.ends.shape[2:]), np.inf)
+        ends[:, old >= 0] = self.ends[:, old[old >= 0]]
+        return Extremes(placed(self.seen, old), ends)
+
+    def settle(self) -> tuple[Extent, np.ndarray]:
+        """The extent, and each class's own sound range as (2, classes, columns)."""
+        sound, out = np.empty((2, *self.seen.shape)), np.empty((4, self.seen.shape[1]))
+        extremes.settle(self.seen, self.ends, sound, out)
+        return Extent(*out), sound
+
+
+def by_name(
+    names: Sequence[str], low: np.ndarray, high: np.ndarray
+) -> dict[str, tuple[float, float]]:
+    """The two ends of each column in which they are finite, and differ."""
+    known = np.flatnonzero((low < high) & np.isfinite(low) & np.isfinite(high)).tolist()
+    ends = zip(low[known].tolist(), high[known].tolist(), strict=True)
+    return dict(zip((names[j] for j in known), ends, strict=True))
+
+
+def _some_rows(batch: Batch, most: int) -> np.ndarray:
+    """Labelled rows from all over the batch: all of a small class, about `most` of a large one."""
+    codes, count = batch.codes, batch.values.count
+    if count <= most * len(batch.classes):
+        return np.flatnonzero(codes >= 0)
+    # Steps of the golden ratio fall in with no period that a table may have.
+    rows = np.sort(
+        (np.arange(most * len(batch.classes)) * 0.6180339887498949 % 1 * count).astype(np.intp)
+    )
+    rows = rows[codes[rows] >= 0]
+    rare = np.bincount(codes[rows], minlength=len(batch.classes)) < most // 8
+    if not rare.any():
+        return rows
+    others = np.flatnonzero(np.append(rare, False)[codes])
+    return np.concatenate([rows[~rare[codes[rows]]], others])

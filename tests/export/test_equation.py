@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import numpy as np
 import polars as pl
 import pytest
-from export import zoo
+from export import spellings, zoo
 
 from culmen import DataError, LinearDiscriminant, NaiveBayes, PerGroup
 from culmen.export import TooLarge
@@ -69,8 +69,10 @@ def evaluate(formula, cells):
         "CHOOSE": "(lambda at, *a: a[int(at) - 1])",
         "EXACT": "str.__eq__",
         "LOWER": "str.lower",
+        "LEFT": "(lambda x, count: x[:count])",
+        "LEN": "len",
         "CHAR": "chr",
-        "MAX": "np.max",
+        "MAX": "(lambda *a: np.max(a))",
         "EXP": "np.exp",
         "SUMPRODUCT": "np.sum",
         "=": "==",
@@ -151,6 +153,12 @@ def test_levels_match_as_in_python():
     model, _ = RULES["categories"]()
     typed = pl.DataFrame({"island": [" BISCOE ", "dream", "Anvers"], "sex": ["Male"] * 3})
     assert by_formula(equation(model, 0.5), typed.to_dicts()) == calls(model, typed, 0.5)
+
+
+@pytest.mark.parametrize("levels", spellings.LEVELS)
+def test_the_formula_follows_the_spelling_rule(levels):
+    model, typed = spellings.case(LinearDiscriminant(), levels)
+    assert by_formula(equation(model, 0.6), typed.to_dicts()) == calls(model, typed, 0.6)
 
 
 def test_hostile_names_stay_text():

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from export import zoo
+from export import spellings, zoo
 from export.zoo import HOSTILE
 
 from culmen import DataError, DataWarning, LinearDiscriminant, NaiveBayes, PerGroup
@@ -160,6 +160,14 @@ def test_levels_match_as_in_python(database, many):
     frame = pl.DataFrame({"kind": [*levels, *typed, "12.00", "120", "-3.", "M", "", None]})
     database.load(frame)
     agrees(database, model, frame)
+
+
+@pytest.mark.parametrize("many", [0, 40])
+@pytest.mark.parametrize("levels", spellings.LEVELS)
+def test_sql_follows_the_spelling_rule(database, levels, many):
+    model, typed = spellings.case(NaiveBayes(), [*levels, *(f"Shop {n}" for n in range(many))])
+    database.load(typed)
+    agrees(database, model, typed)
 
 
 def test_a_large_category_is_looked_up_and_costs_little_among_correlated_columns(database):

@@ -64,11 +64,11 @@ def test_doubtful_and_absent_labels_are_counted(prepare):
 
 
 def test_short_labels_that_differ_in_case(prepare):
-    columns = {"y": ["M", "m", "F", "M"]}
-    with pytest.raises(DataError, match=r"both 'M' and 'm'.*--classes"):
+    columns = {"y": ["A", "a", "B", "A"]}
+    with pytest.raises(DataError, match=r"both 'A' and 'a'.*--classes"):
         prepare(columns)
-    assert prepare(columns, classes=["M,F"]).frame["y"].to_list() == ["M", "M", "F", "M"]
-    assert prepare(columns, classes=["M,m,F"]).frame["y"].to_list() == columns["y"]
+    assert prepare(columns, classes=["A,B"]).frame["y"].to_list() == ["A", "A", "B", "A"]
+    assert prepare(columns, classes=["A,a,B"]).frame["y"].to_list() == columns["y"]
 
 
 def test_classes_by_their_beginnings(prepare):

@@ -21,7 +21,6 @@ from culmen.tables.files import writers
 from culmen.tables.files.chunk import Chunk, Options, Places
 from culmen.tables.files.features import pick
 from culmen.tables.files.source import Source, ahead
-from culmen.tables.files.spelling import spelling_key
 from culmen.tables.schema import Schema, match
 
 
@@ -68,20 +67,7 @@ def _decide(
     noted = Mismatches()
     with places.naming():
         values = scoring_values(frame, model.schema, noted)
-        if respelt := _respelt(frame, model.schema, noted):
-            noted = Mismatches()
-            values = scoring_values(frame.with_columns(respelt), model.schema, noted)
         return decide(model, values, certainty, costs), noted
-
-
-def _respelt(frame: pl.DataFrame, schema: Schema, noted: Mismatches) -> list[pl.Series]:
-    """The columns with unseen categories that `fit` would have read as known ones, corrected."""
-    columns = []
-    for name, unseen in noted.unseen.items():
-        levels = {spelling_key(level): level for level in schema.levels[name]}
-        if known := {text: levels[key] for text in unseen if (key := spelling_key(text)) in levels}:
-            columns.append(frame[name].replace(known))
-    return columns
 
 
 class _Scoring:

@@ -13,6 +13,7 @@ import numpy as np
 from culmen.errors import DataError
 from culmen.export import graph as g
 from culmen.export.graph import Node, Writer
+from culmen.tables.categories import decimal_parts, respellings
 from culmen.tables.files.notation import MISSING, NO_NUMBER
 from culmen.tables.schema import Label
 
@@ -162,10 +163,29 @@ class Dialect:
             if code(spelling + " ") == at
         ]
         loose = list(dict.fromkeys(loose + self._aliases(levels)))
+        # A fraction may end in any number of zeros. Asking with more of them than any level has
+        # fails where two levels differ only in theirs.
+        zeros = "0" * max(map(len, levels), default=0)
+        fractions = [
+            (self.text(short), at)
+            for at, level in enumerate(levels)
+            if (parts := decimal_parts(level)) and parts[1]
+            if code((short := ".".join(parts)) + zeros) == at
+        ]
         if len(levels) <= FEW_CASES or not loose:
-            return Node(lambda a, b: self.typed(_switch(a, exact, _switch(b, loose))), text, key)
-        found = Node(lambda a: self._look_up(a, exact), text)
-        return Node(g.call("coalesce"), found, Node(lambda b, _: self._look_up(b, loose), key, key))
+
+            def write(typed: str, tidied: str, _: str = "") -> str:
+                last = _switch(f"rtrim({tidied}, '0')", fractions)
+                return self.typed(_switch(typed, exact, _switch(tidied, loose, last)))
+
+            return Node(write, text, key, key) if fractions else Node(write, text, key)
+        found = [
+            Node(lambda a: self._look_up(a, exact), text),
+            Node(lambda b, _: self._look_up(b, loose), key, key),
+        ]
+        if fractions:
+            found.append(Node(lambda b: self._look_up(f"rtrim({b}, '0')", fractions), key))
+        return Node(g.call("coalesce"), *found)
 
     def _text(self, cell: str) -> str:
         return f"CAST({cell} AS TEXT)"
@@ -222,11 +242,15 @@ class Dialect:
 
 
 def _spellings(level: str) -> list[str]:
-    tidy = " ".join(level.split())
-    if tidy.isascii():
-        return [tidy]
-    cases = tidy, tidy.lower(), tidy.upper(), tidy.title()
-    return [unicodedata.normalize(form, case) for case in cases for form in ("NFC", "NFD")]
+    """SQL cannot bring a cell to one Unicode form, so the forms of a level are listed."""
+    if level.isascii():
+        return respellings(level)
+    return [
+        unicodedata.normalize(form, case)
+        for own in respellings(level)
+        for case in (own, own.lower(), own.upper(), own.title())
+        for form in ("NFC", "NFD", "NFKC")
+    ]
 
 
 class SQLite(Dialect):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from culmen.export.rule import Rule
+from culmen.tables.categories import decimal_parts, respellings
 
 UNDECIDED = "undecided"
 OUT_OF_RANGE = "out of range"
@@ -44,16 +45,36 @@ def _text(value: object) -> str:
 
 
 def _is_level(rule: Rule, name: str, level: str, cell: str) -> str:
-    """Case and spacing are ignored where the model ignores them."""
-    if rule.schema.level_code(name, level + "  ") < 0:
-        # Another level differs from this one only in case or spacing.
+    """A test that takes the spellings which the model takes for `level`."""
+    code = rule.schema.level_code(name, level)
+
+    def means_level(*texts: str) -> bool:
+        # The added space asks for a loose match, which fails where two levels are alike.
+        return all(rule.schema.level_code(name, text + " ") == code for text in texts)
+
+    if not means_level(level + " "):
         return f'EXACT({cell}&"",{_text(level)})'
-    tidy = " ".join(filter(None, level.split(" ")))
-    codes = {rule.schema.level_code(name, own + " ") for own in (tidy.lower(), tidy.upper())}
-    if codes == {rule.schema.level_code(name, level)}:
-        lower = _text(tidy.lower()) if tidy.isascii() else f"LOWER({_text(tidy)})"
-        return f"EXACT(LOWER(TRIM({cell})),{lower})"
-    return f"EXACT(TRIM({cell}),{_text(tidy)})"
+    trimmed, tests = f"TRIM({cell})", []
+    # TRIM knows only the space, so other blanks are matched as the level has them.
+    spellings = [" ".join(filter(None, level.split(" "))), *respellings(level)[1:]]
+    if parts := decimal_parts(level):
+        shortest = len(".".join(filter(None, parts)))
+        # A spreadsheet shows 15 digits. Any longer start of these texts is the same number.
+        padded = [f"{parts[0]}.{parts[1]:0<15}", f"{parts[0]},{parts[1]:0<2}"]
+        if means_level(padded[0], *filter(decimal_parts, spellings)):
+            length = f"MAX({shortest},LEN({trimmed}))"
+            tests = [
+                f'EXACT({trimmed},LEFT("{own}",{length}))' for own in padded if means_level(own)
+            ]
+            spellings = []
+    for own in filter(means_level, spellings):
+        if means_level(own.lower(), own.upper()):
+            lower = _text(own.lower()) if own.isascii() else f"LOWER({_text(own)})"
+            tests.append(f"EXACT(LOWER({trimmed}),{lower})")
+        else:
+            tests.append(f"EXACT({trimmed},{_text(own)})")
+    tests = list(dict.fromkeys(tests))
+    return tests[0] if len(tests) == 1 else f"OR({','.join(tests)})"
 
 
 def formula(rule: Rule, certainty: float, cutoff: float) -> str | None:

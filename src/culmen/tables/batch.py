@@ -14,6 +14,7 @@ from culmen.kernels.moments import class_weights
 from culmen.tables import cells
 from culmen.tables.frames import Table, open_table
 from culmen.tables.labels import NO_WEIGHTS, check_weights, encode_labels
+from culmen.tables.misses import refuse_near_misses
 from culmen.tables.schema import (
     FAMILIES,
     Family,
@@ -22,9 +23,7 @@ from culmen.tables.schema import (
     check_levels,
     default_names,
     find,
-    fold,
     match,
-    nearest,
 )
 from culmen.tables.values import Reader, SparseRows, Values, of_sources
 
@@ -244,23 +243,12 @@ def _locate(
     absent = [name for name, place in zip(schema.names, places, strict=True) if place is None]
     taken = set(places)
     spare = [name for j, name in enumerate(table.names) if j not in taken]
-    for name in absent[:100]:
-        begun = [own for own in spare if _same_stem(name, own)]
-        if close := nearest(name, spare, 0.8) or next(iter(begun), None):
-            raise DataError(
-                f"The model needs the column {name!r}, and the table has {close!r}. Rename it if "
-                f"it is the same measurement; if not, add an empty column {name!r}."
-            )
+    if absent:
+        refuse_near_misses(absent, spare)
     if absent and (need_all or len(absent) == len(places)):
         raise DataError(f"The table lacks {listing(absent)}; it has {listing(table.names)}.")
     noted.absent.update(absent)
     return places
-
-
-def _same_stem(first: str, second: str) -> bool:
-    """Whether one name is the other plus something, such as a unit."""
-    short, long = sorted((fold(first), fold(second)), key=len)
-    return len(short) >= 4 and long.startswith(short)
 
 
 def _level_codes(found: cells.Distinct, table: list[int]) -> np.ndarray:

@@ -12,6 +12,7 @@ import msgspec
 
 from culmen import limits
 from culmen.errors import DataError, listing
+from culmen.tables.categories import Levels
 
 Family: TypeAlias = Literal["normal", "categorical", "poisson", "multinomial"]
 FAMILIES: tuple[Family, ...] = get_args(Family)
@@ -44,19 +45,12 @@ class Schema(Record, frozen=True):
         }
 
     @cached_property
-    def _level_codes(self) -> dict[str, tuple[dict[str, int], dict[str, int]]]:
-        tables = {}
-        for name, levels in self.levels.items():
-            loose: dict[str, int] = {}
-            for code, level in enumerate(levels):
-                loose[loose_level(level)] = -1 if loose_level(level) in loose else code
-            tables[name] = {level: code for code, level in enumerate(levels)}, loose
-        return tables
+    def _known(self) -> dict[str, Levels]:
+        return {name: Levels(name, levels) for name, levels in self.levels.items()}
 
     def level_code(self, name: str, text: str) -> int:
-        """A category's index, or -1. Case and spacing matter only where two levels differ so."""
-        exact, loose = self._level_codes[name]
-        return exact[text] if text in exact else loose.get(loose_level(text), -1)
+        """A category's index, or -1. Spelling matters only where two levels differ by it."""
+        return self._known[name].code(text)
 
     def select(self, columns: Sequence[int]) -> Schema:
         names = tuple(self.names[j] for j in columns)
@@ -98,15 +92,6 @@ def check_levels(name: str, count: int) -> None:
 def fold(text: str) -> str:
     """A name without its case, spacing and Unicode form."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
-
-
-def loose_level(text: str) -> str:
-    text = " ".join(unicodedata.normalize("NFC", text).split())
-    whole, point, decimals = text.partition(".")
-    if point and whole.lstrip("-").isdigit() and not decimals.strip("0"):
-        return whole
-    # The case of a short code may be its meaning, as in the genotypes AA and Aa.
-    return text.casefold() if len(text) > 2 else text
 
 
 def match(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -13,21 +13,14 @@ import polars as pl
 from culmen import limits
 from culmen.errors import DataError, listing
 from culmen.tables import cells
+from culmen.tables.categories import UNKNOWN_SEX, are_sexes, is_sex_name, sex_key
+from culmen.tables.categories import spelling_key as spelling_key
 from culmen.tables.files.notation import FAILED
-from culmen.tables.schema import check_levels, find, fold, loose_level
+from culmen.tables.files.placeholders import is_placeholder
+from culmen.tables.schema import check_levels, find, fold
 
 _VOTERS = 10_000
 """The first rows, whose commonest spelling wins. Later categories keep the first one met."""
-_UNKNOWN = {"unknown", "undetermined", "unidentified", "unsexed", "unlabelled", "unlabeled"}
-_UNKNOWN |= {"not known", "not determined", "not sexed", "not recorded"}
-_UNKNOWN_SEX = {"u", "unk", "und", "undet", "indet", "nd", "n.d.", "uncertain", "unsure"}
-_SEXES = ({"m", "male", "\u2642"}, {"f", "female", "\u2640"})
-
-
-def spelling_key(text: str) -> str:
-    """The same for all spellings of one category."""
-    bare = re.sub(r"^(-?\d+),0$|^([^\W\d]{3,})\.$", r"\1\2", text)
-    return loose_level(unicodedata.normalize("NFKC", bare))
 
 
 class Spelling:
@@ -39,11 +32,20 @@ class Spelling:
         self.known: dict[str | None, str | None] = {None: None}
         self.doubtful: set[str] = set()
         votes = Counter(head.head(_VOTERS).drop_nulls().to_list())
+        self._key = spelling_key
         self._prepare(list(votes))
         self.learn(text for text, _ in votes.most_common())
 
     def _prepare(self, texts: list[str]) -> None:
         """Look at the first rows' spellings before any is chosen."""
+        if is_sex_name(self.name) or are_sexes(self._certain(texts)):
+            self._key = sex_key
+
+    def _certain(self, texts: list[str]) -> list[str]:
+        trimmed = (text.strip() for text in texts)
+        return [
+            text for text in trimmed if text not in self.missing and not self._is_doubtful(text)
+        ]
 
     def learn(self, typed: Iterable[str | None]) -> None:
         """Take in spellings, in the order of the file."""
@@ -68,7 +70,7 @@ class Spelling:
         if self._is_doubtful(text):
             self.doubtful.add(text)
             return None
-        key = spelling_key(text)
+        key = self._key(text)
         return self.chosen.setdefault(key, key if key.lstrip("-").isdigit() else text)
 
     def apply(self, column: pl.Series) -> pl.Series:
@@ -104,7 +106,8 @@ class Labels(Spelling):
         self.classes = list(classes)
         self.others: set[str] = set()
         self._short: dict[str, str] = {}
-        self._unknown: set[str] = set()
+        self._first: set[str] | None = None
+        """The lower-case labels of the first rows, if they hold two classes or more."""
         self._spelt_out: dict[str, str] = {}
         super().__init__(head, missing)
 
@@ -124,18 +127,20 @@ class Labels(Spelling):
 
     def _prepare_words(self, texts: list[str]) -> None:
         """Find the labels that say "not known", and initials of sexes that are also spelt out."""
-        typed = {text.casefold(): text for text in texts if not self._is_doubtful(text)}
-        sexes = all(typed.keys() & sex for sex in _SEXES)
-        unknown = _UNKNOWN | _UNKNOWN_SEX if sexes else _UNKNOWN
-        rest = typed.keys() - unknown - self.missing
-        if sexes and rest - set().union(*_SEXES):
-            # Among other letters, M, F and U may be anything.
-            sexes = False
-            unknown = unknown if fold(self.name) in ("sex", "gender") else _UNKNOWN
-        if len(rest) > 1:
-            self._unknown = unknown
+        typed = {text.casefold(): text for text in self._certain(texts)}
+        named = [text for text in typed.values() if not is_placeholder(text, typed)]
+        sexes = are_sexes(named)
+        if sexes or is_sex_name(self.name):
+            self._key = sex_key
         if sexes:
             self._spelt_out = {word[0]: typed[word] for word in ("male", "female") if word in typed}
+        # Beside a single class, "unknown" has to be the other one.
+        if sum(not self._is_unknown(text, typed) for text in typed) > 1:
+            self._first = set(typed)
+
+    def _is_unknown(self, text: str, others: Collection[str]) -> bool:
+        unsexed = self._key is sex_key and text.casefold() in UNKNOWN_SEX
+        return unsexed or is_placeholder(text, others)
 
     def _check(self) -> None:
         remedy = f"Is {self.name!r} an identifier or a measurement?"
@@ -147,11 +152,11 @@ class Labels(Spelling):
     def _choose(self, text: str) -> str | None:
         if self._is_doubtful(text):
             return super()._choose(text)
-        if text.casefold() in self._unknown:
+        if self._first and self._is_unknown(text, self._first):
             self.others.add(text)
             return None
         text = self._spelt_out.get(text.casefold(), text)
-        key = spelling_key(text)
+        key = self._key(text)
         if self.classes:
             same = [name for name in self.classes if name == text]
             same = same or [c for c in self.classes if spelling_key(c).casefold() == key.casefold()]

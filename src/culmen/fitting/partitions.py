@@ -27,6 +27,8 @@ R = TypeVar("R")
 
 FAN_IN = 4
 """Summaries that one task merges."""
+_TRUTHS = frozenset({"False", "True"})
+"""Dask turns a column of booleans and `None` into these words, as it does any objects."""
 
 
 def pieces(data: Any, alone: bool = True) -> tuple[list[Any], list[int] | None]:
@@ -59,6 +61,10 @@ class _Misaligned(Exception):
     """X and a column beside it are not cut at the same rows."""
 
 
+class _Undecided(Exception):
+    """A partition's labels are the words True and False, which may have been booleans."""
+
+
 class _Fault(Exception):
     """The number of a partition, and a `CellError` that counts rows from its start."""
 
@@ -69,6 +75,8 @@ class Partitions:
     n_jobs: int | None = 1
     _trusting = True
     """Whether a column with as many partitions as X is taken to be cut as X is."""
+    _truths: bool | None = None
+    """Whether all labels are `_TRUTHS`. It takes a pass, so it is found only if some are."""
 
     def __init__(self, X: Any, y: Any, weights: Any) -> None:
         self._blank = blank_block(X)
@@ -82,6 +90,8 @@ class Partitions:
         self.roles = self.roles._replace(named=table.named)
         self._blocks, self._lengths = pieces(X, not any(map(is_dask, given)))
         self._given, self._columns = given, [self._beside(own) for own in given]
+        if not (isinstance(y, str) or is_dask(y)):
+            self._truths = False
 
     def _beside(self, column: Any) -> list[Any]:
         """What stands for a column in each partition of X."""
@@ -140,7 +150,8 @@ class Partitions:
     ) -> R:
         labelled = self._labelled if placed else 0
         starts = self._edges if placed else [0] * len(self._blocks)
-        run, join = shared(partial(_run, work, self.roles, labelled)), shared(partial(_join, merge))
+        run = shared(partial(_run, work, self.roles, labelled, self._truths))
+        join = shared(partial(_join, merge))
         blocks = enumerate(zip(self._blocks, *self._columns, strict=True))
         level = [dask.delayed(call)(run, i, starts[i], *own) for i, own in blocks]
         while len(level) > 1:
@@ -152,6 +163,10 @@ class Partitions:
             index, error = fault.args
             before = self._lengths[:index] if self._lengths else _count(self._blocks[:index])
             raise CellError(sum(before) + error.row, error.column, error.problem) from None
+        except _Undecided:
+            pairs = zip(self._blocks, self._columns[0], strict=True)
+            self._truths = all(dask.compute(*(dask.delayed(_only_truths)(*own) for own in pairs)))
+            return self.fold(work, merge, placed)
         except _Misaligned:
             if not self._trusting:
                 raise DataError("The partitions changed length between passes.") from None
@@ -176,6 +191,16 @@ def _count(blocks: list[Any]) -> list[int]:
 def _census(block: Any, y: Any) -> tuple[int, int]:
     labels = label_series(_column(block, y), 1)
     return len(labels) if block is None else _length(block), labels.count()
+
+
+def _only_truths(block: Any, y: Any) -> bool:
+    return _are_truths(label_series(_column(block, y), 1))
+
+
+def _are_truths(labels: pl.Series) -> bool:
+    if labels.dtype != pl.String:
+        return not labels.count()
+    return bool(labels.is_in(_TRUTHS).all())
 
 
 def _rows(column: Any, start: int, stop: int) -> Any:
@@ -228,6 +253,7 @@ def _run(
     work: Callable[[Part], R],
     roles: Roles,
     labelled: int,
+    truths: bool | None,
     index: int,
     start: int,
     block: Any,
@@ -239,7 +265,12 @@ def _run(
         raise _Misaligned
     offset = 0
     try:
-        columns = [*_features(block, roles), label_series(y, 1).alias(roles.target)]
+        labels = label_series(y, 1)
+        if truths is None and y.dtype.name == "string" and labels.count() and _are_truths(labels):
+            raise _Undecided
+        if truths and labels.count():
+            labels = labels == "True"
+        columns = [*_features(block, roles), labels.alias(roles.target)]
         columns += [weight_series(own).alias(str(roles.weights)) for own in weights]
         offset = start
         return work(Part(pl.DataFrame(columns), start, labelled))

@@ -37,13 +37,17 @@ def make_recipe(
     if random_state < 0:
         raise DataError(f"random_state must be 0 or more, not {random_state!r}.")
     numbers = float(shrinkage), float(pooling), float(smoothing)
-    return set_priors(Recipe(kind, cast(Estimator, estimate), *numbers, int(random_state)), priors)
+    # A grid of settings gives NumPy's own strings, which a model file cannot hold.
+    plain = cast(Estimator, str(estimate))
+    return set_priors(Recipe(kind, plain, *numbers, int(random_state)), priors)
 
 
 def set_priors(recipe: Recipe, priors: Any) -> Recipe:
     """The recipe with `priors`: None, "uniform", a mapping, a labelled Series or a sequence."""
     if priors is None or (isinstance(priors, str) and priors == "uniform"):
-        return replace(recipe, priors=priors or "frequency", prior_classes=None)
+        return replace(
+            recipe, priors="frequency" if priors is None else "uniform", prior_classes=None
+        )
     if is_labelled(priors):
         priors = dict(priors.items())
     names = None

@@ -122,7 +122,7 @@ def training_batch(
     """Check and convert training data. With `like`, columns and families are that schema's."""
     if y is None:
         raise DataError("Fitting requires y to be passed, but the target y is None.")
-    table = open_table(X)
+    table = open_table(X, like.names if like else ())
     if not table.names:
         shape = f"0 feature(s) (shape=({table.count}, 0))"
         raise DataError(f"The table has {shape} while a minimum of 1 is required.")
@@ -158,7 +158,7 @@ def scoring_values(
 
     Absent columns and unseen categories are noted in `mismatches`, or else become warnings.
     """
-    table = open_table(X)
+    table = open_table(X, schema.names)
     if table.numbers is not None and not schema.levels and table.names == schema.names:
         return table.numbers
     noted = Mismatches() if mismatches is None else mismatches

@@ -5,7 +5,7 @@ Files, frames and models apply it. Exports offer `respellings` to it, and write 
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 UNKNOWN_SEX = {"u", "unk", "und", "undet", "indet", "nd", "n.d.", "uncertain", "unsure", "unknown"}
 _SEXES = ({"m", "male", "\u2642"}, {"f", "female", "\u2640"})
@@ -54,7 +54,7 @@ class Levels:
     """A column's known categories. The closest spelling wins, and a tie matches nothing."""
 
     def __init__(self, name: str, levels: Sequence[str]) -> None:
-        self._keys = [str, _tidy, spelling_key]
+        self._keys: list[Callable[[str], str]] = [str, _tidy, spelling_key]
         if is_sex_name(name) or are_sexes(levels):
             self._keys.append(sex_key)
         self._codes: list[dict[str, int]] = [{} for _ in self._keys]

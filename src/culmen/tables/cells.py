@@ -14,6 +14,8 @@ from culmen.tables.values import Reader
 
 _WORTH_A_COPY = 1 << 17
 """Rows up to which a column is simply converted whole."""
+_NUMBERED = "culmen.numbers"
+"""Polars' categories can only be text. Those in this namespace stand for numbers."""
 
 
 def is_a(value: object, library: str, kind: str) -> bool:
@@ -48,6 +50,23 @@ def level_text(value: Any) -> str:
     if isinstance(value, float | np.floating | Decimal) and float(value).is_integer():
         return str(int(value))
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def as_categories(column: Any) -> Any:
+    """A Polars column of numbers as categories, whose `distinct` values are still numbers."""
+    import polars as pl
+
+    found = distinct(column, 1)
+    kind = pl.Categorical(pl.Categories.random(namespace=_NUMBERED))
+    texts = [None if is_gap(value) else level_text(value) for value in found.values]
+    codes = found.codes(np.arange(len(texts), dtype=np.int32))
+    return pl.Series(column.name, texts, kind).gather(codes)
+
+
+def _number(text: str | None) -> float | None:
+    if text is None:
+        return None
+    return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
 def kind_of(column: Any) -> Literal["number", "category", "text", "other"]:
@@ -96,6 +115,11 @@ def _indexed(values: list[Any], codes: np.ndarray) -> Distinct:
     return Distinct(values, recode)
 
 
+def _fits_numpy(column: Any) -> bool:
+    """Whether a Polars column is numbers that NumPy can hold as they are."""
+    return column.dtype.is_numeric() and not column.has_nulls() and "128" not in str(column.dtype)
+
+
 def distinct(column: Any, n_jobs: int | None = None) -> Distinct:
     """Find the distinct values of a column without sorting its rows."""
     if is_a(column, "polars", "Series"):
@@ -105,12 +129,16 @@ def distinct(column: Any, n_jobs: int | None = None) -> Distinct:
             numbering = Numbering(
                 column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), n_jobs
             )
-            return Distinct(column.gather(numbering.firsts).to_list(), numbering.codes)
+            values = column.gather(numbering.firsts).to_list()
+            own = column.dtype
+            if isinstance(own, pl.Categorical) and own.categories.namespace() == _NUMBERED:
+                values = [_number(text) for text in values]
+            return Distinct(values, numbering.codes)
         if column.dtype == pl.Boolean:
             return _indexed(
                 [False, True, None], column.cast(pl.Int32).fill_null(2).to_numpy().copy()
             )
-        if column.dtype.is_numeric() and not column.has_nulls():
+        if _fits_numpy(column):
             return distinct(column.to_numpy(), n_jobs)
         if len(column) > 64 and column.dtype == pl.String:
             own = pl.Categorical(pl.Categories.random())
@@ -152,7 +180,7 @@ def numbers(column: Any, name: str) -> np.ndarray:
         raise unusable(column, name)
     if kind == "number" and is_a(column, "polars", "Series"):
         array: np.ndarray = column.to_numpy() if column.dtype.is_float() else np.empty(0, object)
-        if column.dtype.is_integer() and not column.has_nulls() and "128" not in str(column.dtype):
+        if column.dtype.is_integer() and _fits_numpy(column):
             array = column.to_numpy()
         return array if array.dtype.kind != "O" else np.asarray(column.cast(float).to_numpy())
     if kind == "number" and not isinstance(column, np.ndarray):

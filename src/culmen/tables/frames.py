@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -33,8 +33,11 @@ class Table:
     """Every column at once, if all are plain numbers."""
 
 
-def open_table(data: Any) -> Table:
-    """Accept an array, a sparse matrix, a frame, an Arrow table, or a mapping of columns."""
+def open_table(data: Any, wanted: Collection[str] = ()) -> Table:
+    """Accept an array, a sparse matrix, a frame, an Arrow table, or a mapping of columns.
+
+    The index that pandas stored in an Arrow table is no column, unless it is `wanted`.
+    """
     if type(data) is not np.ndarray:
         if is_a(data, "pandas", "DataFrame"):
             return _from_pandas(data)
@@ -43,7 +46,7 @@ def open_table(data: Any) -> Table:
         if hasattr(data, "tocsr"):
             return _from_sparse(data)
         if _is_frame_like(data):
-            return _from_polars(_to_polars(data))
+            return _from_polars(_to_polars(data, wanted))
         if hasattr(data, "to_frame"):
             raise DataError("Expected a table, but got one Series. Pass X.to_frame().")
         data = _to_array(data)
@@ -66,16 +69,20 @@ def _is_frame_like(data: Any) -> bool:
     return structured or lazy or isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__")
 
 
-def _to_polars(data: Any) -> pl.DataFrame:
+def _to_polars(data: Any, wanted: Collection[str]) -> pl.DataFrame:
     import polars as pl
+
+    from culmen.tables import arrow
 
     if isinstance(data, pl.LazyFrame):
         return data.collect()
+    if is_a(data, "pyarrow", "RecordBatchReader"):
+        data = data.read_all()
     if hasattr(data, "column_names"):
         _refuse_repeats(tuple(data.column_names))
     try:
-        if is_a(data, "pyarrow", "Table"):
-            return cast(pl.DataFrame, pl.from_arrow(data, rechunk=False))
+        if is_a(data, "pyarrow", "Table") or is_a(data, "pyarrow", "RecordBatch"):
+            return arrow.to_frame(data, wanted)
         return pl.DataFrame(data, strict=False, infer_schema_length=None)
     except (pl.exceptions.PolarsError, TypeError) as error:
         raise DataError(f"This cannot be read as a table: {error}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from culmen.tables.schema import Label
 
 NO_WEIGHTS = np.empty(0)
 """Stands for a weight of 1 on every row."""
+_WHOLE = range(-(2**63), 2**63)
+"""The labels that NumPy, Polars and SQL all hold exactly."""
 _HEAVIEST = np.float64(1e100)
 
 
@@ -22,9 +25,9 @@ def as_column(data: Any, what: str) -> Any:
     if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
         return data
     if is_a(data, "pyarrow", "ChunkedArray") or is_a(data, "pyarrow", "Array"):
-        import polars as pl
+        from culmen.tables.arrow import to_series
 
-        return pl.Series(data)
+        return to_series(data)
     if isinstance(data, np.ma.MaskedArray):
         data = unmasked(data, object)
     array = np.asarray(data)
@@ -53,6 +56,10 @@ def _plain(value: Any) -> Label | None:
     if is_gap(value):
         return None
     value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, Decimal | np.longdouble):
+        value = int(value) if float(value).is_integer() else float(value)
+    if isinstance(value, int) and int(value) not in _WHOLE:
+        raise DataError(f"The label {value} is too large a number. Give the labels as text.")
     if isinstance(value, float) and not value.is_integer():
         raise DataError(
             f"Unknown label type: the target is continuous (it holds {value!r}). A classifier "

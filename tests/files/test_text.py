@@ -143,7 +143,6 @@ def test_short_lines_are_noted(read):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.replace("mass", "bill"), "'bill' is repeated"),
         (CLEAN.replace("40.5", "40,5"), "line 3: there are 4 cells for 3 columns"),
         (CLEAN.replace("FEMALE,40", '"FEMALE,40'), "line 3: a quote opens and never closes"),
         ("", "is empty"),

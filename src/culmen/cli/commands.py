@@ -26,7 +26,10 @@ Dialect = StrEnum("Dialect", "sqlite duckdb postgres")
 
 Tables = Annotated[
     list[str],
-    Argument(metavar="TABLE", help="CSV, gzip, xlsx or Parquet files, folders, or - for stdin."),
+    Argument(
+        metavar="TABLE",
+        help="CSV, gzip, Excel, Parquet, SPSS or Stata files, folders, or - for stdin.",
+    ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, as fit -o writes.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]

@@ -80,9 +80,14 @@ class _Scoring:
         self.levels = model.schema.levels
         self.columns = _columns(model.schema, source.names)
         self.numbers = {own for name, own in self.columns.items() if name not in self.levels}
-        self.kept = (
-            list(source.names) if settings.keep is None else pick(settings.keep, source.names)
-        )
+        for name, repeats in source.repeats.items():
+            if model.schema.named and set(repeats).intersection(self.columns.values()):
+                raise DataError(
+                    f"{source.name}: the column name {name!r} is repeated, and the model needs "
+                    "that column. Rename the ones that it should not read."
+                )
+        kept = source.names if settings.keep is None else pick(settings.keep, source.names)
+        self.kept = source.with_repeats(kept) if settings.keep else list(kept)
         costs = arguments.costs(settings.costs, model.classes)
         self.work = partial(_decide, model, settings.certainty, costs)
 

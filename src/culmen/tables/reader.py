@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from culmen.errors import DataError, warn
+from culmen.errors import DataError, listing, warn
 from culmen.tables.files.chunk import Chunk, Options
 from culmen.tables.files.features import pick, survey
 from culmen.tables.files.header import ROW_NAMES
@@ -26,11 +26,12 @@ def read(
     decimal: str | None = None,
     categorical: str | Sequence[str] = (),
 ) -> pl.DataFrame:
-    """Read delimited text, gzip, xlsx or Parquet, from a file, several files or a folder.
+    """Read delimited text, Excel, Parquet, SPSS or Stata, from a file, several or a folder.
 
     Columns of numbers become numbers, and the rest stay text. `missing` adds to the usual ways of
     writing a gap; `decimal` is "point" or "comma", for a file that leaves it in doubt; columns in
     `categorical` stay text whatever they hold. Each keyword is also an option of the command line.
+    An index that pandas stored is left out, unless `categorical` names it.
     """
     if decimal not in (None, "point", "comma"):
         raise DataError(f"decimal must be 'point' or 'comma', not {decimal!r}.")
@@ -38,9 +39,15 @@ def read(
     options = Options.of(None if sheet is None else str(sheet), encoding, map(str, gaps), decimal)
     with Source([path] if isinstance(path, str | os.PathLike) else list(path), options) as source:
         asked = pick([categorical] if isinstance(categorical, str) else categorical, source.names)
+        asked = source.with_repeats(asked)
+        index = source.row_labels.difference([ROW_NAMES, *asked])
+        names = [name for name in source.names if name not in index]
         chunks = list(source.chunks())
-        columns = [_column(source, chunks, name, name in asked) for name in source.names]
-    if columns[0].name == ROW_NAMES and columns[0].dtype.is_integer():
+        columns = [_column(source, chunks, name, name in asked) for name in names]
+    if index:
+        shown = listing(sorted(index))
+        source.note([f"pandas' index is left out: {shown}. To keep it, name it in categorical."])
+    if columns and columns[0].name == ROW_NAMES and columns[0].dtype.is_integer():
         del columns[0]
     source.note(note for chunk in chunks for note in chunk.notes)
     for note in source.notes:

@@ -85,9 +85,34 @@ class Part(Protocol):
 
     names: tuple[str, ...]
     notes: list[str]
+    repeats: dict[str, tuple[str, ...]]
+    """For a name that the header repeats, the names of those columns."""
+    row_labels: frozenset[str]
+    """The columns that the file calls its index."""
 
     def pieces(self, size: int) -> Iterator[tuple[Piece, float]]:
         """At least one piece, each with the share of the file that has been read by its end."""
+
+
+class _Held(NamedTuple):
+    chunk: Chunk
+
+    @property
+    def size(self) -> int:
+        return 8 * self.chunk.frame.height * self.chunk.frame.width
+
+    def parse(self, numbers: Collection[str] = ()) -> Chunk:
+        return self.chunk
+
+
+def held_pieces(whole: Chunk, size: int) -> Iterator[tuple[Piece, float]]:
+    """`Part.pieces` for a table that is in memory already."""
+    frame, places = whole.frame, whole.places
+    step = max(size // (8 * frame.width), 1)
+    for start in range(0, max(frame.height, 1), step):
+        own = places._replace(lines=places.lines[start : start + step])
+        chunk = whole._replace(frame=frame.slice(start, step), places=own)
+        yield _Held(chunk), min(1.0, (start + step) / max(frame.height, 1))
 
 
 def blank_rows(frame: pl.DataFrame) -> np.ndarray:

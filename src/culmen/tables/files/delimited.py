@@ -16,7 +16,7 @@ from culmen.errors import DataError
 from culmen.tables.files import records
 from culmen.tables.files.chunk import Chunk, Options, Piece, Places, blank_rows
 from culmen.tables.files.footer import data_rows
-from culmen.tables.files.header import HEAD_ROWS, Header, find_header
+from culmen.tables.files.header import HEAD_ROWS, Header, Heading, find_header
 from culmen.tables.files.notation import Notation
 
 _SEPARATORS = ",;\t| "
@@ -34,6 +34,7 @@ class Block(NamedTuple):
     file: str
     names: tuple[str, ...]
     notation: Notation
+    heading: Heading
 
     @property
     def size(self) -> int:
@@ -51,7 +52,7 @@ class Block(NamedTuple):
         if frame is None or blank_rows(frame).any():
             frame = self._text()
         places = Places(self._lines(frame.height), f"{self.file}, line")
-        chunk = data_rows(Chunk(frame, places, self.notation, []), self.last)
+        chunk = data_rows(Chunk(frame, places, self.notation, []), self.heading, self.last)
         if chunk.frame.to_series(-1).has_nulls():
             short = places.lines[self._widths() < len(self.names)]
             if len(short) and np.isin(short, chunk.places.lines).any():
@@ -173,7 +174,8 @@ class DelimitedFile:
             cause = "a quote opens and never closes" if b'"' in head else "it holds no table"
             raise DataError(f"{name} is empty: {cause}.")
         separator, texts, rows, header = max(readings, key=lambda reading: reading.merit)
-        self.names = header.names(name)
+        self.names, self.repeats = header.names(name)
+        self.heading, self.row_labels = header.heading, header.row_labels
         self.notes = [f"{name}: {note}." for note in header.notes]
         self.skip = sum(text.count(b"\n") + 1 for text in texts[: header.body])
         columns = header.columns(rows, self.names)
@@ -213,6 +215,6 @@ class DelimitedFile:
                 cuts = (_ends(data)[most - 1 : -1 : most] + 1).tolist() if crowded else []
                 for start, stop in zip([0, *cuts], [*cuts, len(data)], strict=True):
                     some, final = data[start:stop], stop == len(data)
-                    block = Block(some, line, last and final, self.name, self.names, self.notation)
-                    yield block, reader.share()
+                    layout = self.name, self.names, self.notation, self.heading
+                    yield Block(some, line, last and final, *layout), reader.share()
                     line += 0 if final else some.count(b"\n")

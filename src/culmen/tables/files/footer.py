@@ -1,13 +1,16 @@
-"""The rows of a chunk that are no records: empty ones, and summaries and notes under the table."""
+"""The rows of a chunk that are no records: empty ones, headers again, summaries and notes."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from culmen.errors import listing
 from culmen.tables.files.chunk import Chunk, blank_rows
+from culmen.tables.files.header import Heading
 from culmen.tables.files.notation import is_word
+from culmen.tables.files.seams import repeated_headings
 
 _LONGEST = 30
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum) ?:?")
@@ -21,16 +24,22 @@ _NOTE = re.compile(r"(?i)(notes?|sources?|key|legend) ?:|[*\u2020]")
 _PROSE = re.compile(r"[^\W\d]{2}\W+[^\W\d]{2}.*\s|\s.*[^\W\d]{2}\W+[^\W\d]{2}")
 
 
-def data_rows(chunk: Chunk, last: bool) -> Chunk:
-    """Without empty rows, nor the summaries and notes that may close a file."""
+def data_rows(chunk: Chunk, heading: Heading, last: bool) -> Chunk:
+    """Without empty rows, repeats of the heading, nor what closes a table above one or a file."""
     frame, keep = chunk.frame, ~blank_rows(chunk.frame)
-    if last and (footer := _footer(frame, keep)):
-        keep[list(footer)] = False
-        labels = listing([label[:24] for label in footer.values()], 4)
-        chunk.notes.append(
-            f"{chunk.places.of(min(footer))}: totals, summaries or notes under the table are left "
-            f"out ({labels})."
-        )
+    seams = np.flatnonzero(repeated_headings(chunk, heading, keep)).tolist()
+    if seams:
+        keep[seams] = False
+        file = chunk.places.file.rpartition(",")[0]
+        chunk.notes.append(f"{file}: rows that repeat the header are left out.")
+    for start, stop in pairwise([0, *seams, *[frame.height] * last]):
+        if footer := _footer(frame[start:stop], keep[start:stop]):
+            keep[[start + row for row in footer]] = False
+            labels = listing([label[:24] for label in footer.values()], 4)
+            chunk.notes.append(
+                f"{chunk.places.of(start + min(footer))}: totals, summaries or notes under the "
+                f"table are left out ({labels})."
+            )
     if keep.all():
         return chunk
     places = chunk.places._replace(lines=chunk.places.lines[keep])

@@ -1,17 +1,33 @@
 """Finding the column names among a file's first rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise, zip_longest
+from itertools import count, pairwise, zip_longest
 from typing import NamedTuple
 
 from culmen import limits
-from culmen.errors import DataError, listing
+from culmen.errors import listing
 from culmen.tables.files.notation import MISSING, is_number, is_word
 from culmen.tables.schema import fold
 
 HEAD_ROWS = 200
 ROW_NAMES = "row name"
+_UNIT = re.compile(
+    r"[(\[].+[)\]]|.*[%\u2030\u00b0].*|\w{1,4}/\w{1,4}|[kcdm\u00b5\u03bcun]?(m\^?[23\u00b2\u00b3]?|[gls])|"
+    r"mL|pp[mbt]|cps|k?Hz|[kMh]Pa|mV|dB|deg|in|ft|oz|lbs?|sec|min|h|hrs?|days?|years?|yrs?|grams?|px"
+)
+"""Case matters, since Mg, S and Cm are names."""
+
+
+class Heading(NamedTuple):
+    """The rows above the records as they were typed, by which to know them if they come again."""
+
+    names: tuple[str, ...] = ()
+    """Empty if a record could look the same."""
+    others: tuple[tuple[str, ...], ...] = ()
+    titles: int = 0
+    """How many of the others stand above the names."""
 
 
 class Header(NamedTuple):
@@ -23,15 +39,22 @@ class Header(NamedTuple):
     hits: int
     """How many of the wanted names it holds."""
     notes: list[str]
+    heading: Heading
+    row_labels: frozenset[str]
 
-    def names(self, file: str) -> tuple[str, ...]:
+    def names(self, file: str) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
+        """A name of its own for each column, and those that stand for each repeated name."""
         limits.require(len(self.cells), limits.FILE_COLUMNS, f"columns in {file}", "Transpose it?")
-        names = [" ".join(cell.split()) or unnamed(j) for j, cell in enumerate(self.cells)]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise DataError(
-                f"{file}: the column name {listing(repeated)} is repeated. Rename one of them."
-            )
-        return tuple(names)
+        typed = [" ".join(cell.split()) or unnamed(j) for j, cell in enumerate(self.cells)]
+        taken, names = set(typed), []
+        given: dict[str, list[str]] = {}
+        for name in typed:
+            own = given.setdefault(name, [])
+            numbered = (f"{name} ({n})" for n in count(len(own) + 1))
+            own.append(next(new for new in numbered if new not in taken) if own else name)
+            taken.add(own[-1])
+            names.append(own[-1])
+        return tuple(names), {name: tuple(own) for name, own in given.items() if len(own) > 1}
 
     def columns(self, rows: Sequence[Sequence[str]], names: Sequence[str]) -> dict[str, list[str]]:
         """The cells of `rows` that lie under each name."""
@@ -52,13 +75,19 @@ def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> Header | No
     counts = {i: sum(map(bool, rows[i])) for i in filled}
     most = sorted(counts.values())[len(counts) * 3 // 4]
     first = next(i for i in filled if 2 * counts[i] > most)
-    seen = Counter((j, cell) for i in filled for j, cell in enumerate(rows[i]) if cell)
+
+    def has_words(i: int) -> bool:
+        over = [cell for j, cell in enumerate(rows[i]) if j in numeric]
+        return any(map(is_word, over)) and not any(map(is_number, over))
+
+    # A heading counts once, however many tables were pasted together.
+    once = {tuple(rows[i]) if has_words(i) else i: i for i in filled}.values()
+    seen = Counter((j, cell) for i in once for j, cell in enumerate(rows[i]) if cell)
     keys = {fold(name) for name in wanted}
 
     def unlike_data(i: int) -> bool:
         """Words stand over the numbers, and nothing in the row comes again in its column."""
-        over = [cell for j, cell in enumerate(rows[i]) if j in numeric]
-        if numeric and (any(map(is_number, over)) or not any(map(is_word, over))):
+        if numeric and not has_words(i):
             return False
         # A cell that is merged down may hold its name in both rows.
         twice = set(enumerate(rows[i - 1])) if numeric and i else set()
@@ -75,7 +104,10 @@ def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> Header | No
     top, cells, notes = at, list(rows[at]), []
     for upper in (at - 1, at):
         two = upper in filled and upper + 1 in filled and numeric and unlike_data(upper + 1)
-        if two and (joined := _joined(rows[upper], rows[upper + 1])):
+        if two and (
+            joined := _above_units(rows[upper], rows[upper + 1], numeric)
+            or _joined(rows[upper], rows[upper + 1])
+        ):
             top, at, cells = upper, upper + 1, joined
             break
     body, below = at + 1, [i for i in filled if i > at]
@@ -87,9 +119,40 @@ def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> Header | No
         notes.append(f"the row under the column names is taken as units ({listing(units, 4)})")
     if not wanted and numeric and all(j < len(cells) and is_number(cells[j]) for j in numeric):
         notes.append("the first row is taken as column names, though it holds numbers")
-    if _has_row_names(cells, [rows[i] for i in below]):
-        cells.insert(0, ROW_NAMES)
-    return Header(cells, at, body, len(keys & {fold(cell) for cell in cells if cell}), notes)
+    heading = Heading()
+    records = [rows[i] for i in below if rows[i] != rows[at]]
+    if has_words(at) or not _holds_any(records, rows[at]):
+        lines = tuple(tuple(rows[i]) for i in filled if i < body and i != at)
+        heading = Heading(tuple(rows[at]), lines, filled.index(at))
+    row_labels = frozenset([ROW_NAMES] if _has_row_names(cells, records) else [])
+    cells = [*row_labels, *cells]
+    hits = len(keys & {fold(cell) for cell in cells if cell})
+    return Header(cells, at, body, hits, notes, heading, row_labels)
+
+
+def _holds_any(records: Sequence[list[str]], names: list[str]) -> bool:
+    """Whether a table with no numbers to tell them by may have a record that equals its names."""
+    words = {name.lower() for name in names if name}
+    if len(words) < 2 or not all(map(is_word, words)):
+        return True
+    return any(cell.lower() in words for row in records for cell in row)
+
+
+def _above_units(upper: list[str], lower: list[str], numeric: set[int]) -> list[str] | None:
+    """The names, where those of columns that have no unit were typed in the row of units."""
+    pairs = list(zip_longest(upper, lower, fillvalue=""))
+    both = [pair for j, pair in enumerate(pairs) if j in numeric and all(pair)]
+    overs, unders = [over for over, _ in both], [under for _, under in both]
+
+    def are_units(cells: list[str]) -> bool:
+        known = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
+        return 2 * known > len(cells) or (len(cells) > 2 and len(set(cells)) == 1)
+
+    dropped = [under for over, under in pairs if not over and is_word(under)]
+    named = any(not _UNIT.fullmatch(cell) and fold(cell).strip(":s") != "unit" for cell in dropped)
+    if named and are_units(unders) and not are_units(overs) and len(set(overs)) == len(overs):
+        return [over or under for over, under in pairs]
+    return None
 
 
 def _joined(upper: list[str], lower: list[str]) -> list[str] | None:

@@ -10,6 +10,7 @@ import polars as pl
 
 from culmen import limits
 from culmen.errors import DataError
+from culmen.tables.arrow import index_columns
 from culmen.tables.files.chunk import Chunk, Options, Piece, Places
 from culmen.tables.files.notation import Notation
 
@@ -46,6 +47,10 @@ class ParquetFile:
         with _scan(self.path, name) as table:
             self.names = tuple(table.collect_schema().names())
             self.count: int = table.select(pl.len()).collect().item()
+            with self.path.open("rb") as file:
+                index = index_columns(pl.read_parquet_metadata(file).get("pandas"))
+        self.row_labels = index.intersection(self.names)
+        self.repeats: dict[str, tuple[str, ...]] = {}
         if not self.names:
             raise DataError(f"{name} is empty: it holds no table.")
         limits.require(len(self.names), limits.FILE_COLUMNS, f"columns in {name}", "Transpose it?")

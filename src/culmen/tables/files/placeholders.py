@@ -20,7 +20,7 @@ _TRIMMINGS = re.compile(rf"^({_NOUN}) | ({_NOUN})$| ?\d+$")
 
 
 def is_placeholder(label: str, others: Collection[str] = ()) -> bool:
-    """`others` are the lower-case labels beside it: with "classified", "unclassified" is a class."""
+    """`others` are the labels beside it, in lower case: "defined" makes "undefined" a class."""
     words = _TRIMMINGS.sub("", " ".join(re.findall(r"[^\W_]+", label.casefold())))
     if negated := _NEGATED.fullmatch(words):
         return negated[1] not in others

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shutil
@@ -18,11 +19,9 @@ from urllib.parse import unquote
 import polars as pl
 
 from culmen.errors import DataError, listing
+from culmen.tables.files import formats
 from culmen.tables.files.chunk import Chunk, Options, Part, Piece
-from culmen.tables.files.delimited import DelimitedFile
 from culmen.tables.files.header import unnamed
-from culmen.tables.files.parquet import ParquetFile
-from culmen.tables.files.workbook import Workbook
 from culmen.tables.schema import match
 
 T = TypeVar("T")
@@ -32,7 +31,8 @@ SMALL_BYTES = 32 << 20
 """A table up to this size is held in memory; a larger one is read again for each pass."""
 _HEAD_BYTES = 16 << 20
 
-_ENDINGS = re.compile(r"(?i)\.(xlsx|parquet|pq|(csv|tsv|tab|txt|dat|part)(\.gz)?)$")
+_HIDDEN = (".", "_", "~$")
+"""How the names of bookkeeping files begin, such as the lock on an open workbook."""
 
 
 class _File(NamedTuple):
@@ -91,6 +91,14 @@ class Source:
             self.name = ", ".join(dict.fromkeys(map(_shown, paths[:3]))) + " ..." * (len(paths) > 3)
             self._first = self._open(self._files[0])
             self.names = tuple(dict.fromkeys([*self._first.names, *self._files[0].folders]))
+            self.row_labels: frozenset[str] = self._first.row_labels
+            """The columns that the file itself calls its index. They are among `names`."""
+            self.repeats: dict[str, tuple[str, ...]] = self._first.repeats
+            """From a name that the header repeats to those columns' own names in `names`."""
+            self.note(
+                f"The name {name!r} is repeated, so its columns are called {listing(own)}."
+                for name, own in self.repeats.items()
+            )
             self._start()
         except BaseException:
             self._stack.close()
@@ -106,6 +114,10 @@ class Source:
     def paths(self) -> list[Path]:
         return [file.path for file in self._files]
 
+    def with_repeats(self, names: Iterable[str]) -> list[str]:
+        """The columns that a user's names stand for: all of them, where the header repeats one."""
+        return list(dict.fromkeys(own for name in names for own in self.repeats.get(name, [name])))
+
     def note(self, notes: Iterable[str]) -> None:
         self.notes.update(dict.fromkeys(notes))
 
@@ -113,6 +125,8 @@ class Source:
         path = Path(name)
         if name != "-" and path.is_dir():
             return _folder(path)
+        if set(name) & set("*?") and not path.exists():
+            return [file for found in _matches(name) for file in self._expand(found)]
         if name != "-" and (path.is_file() or not path.exists()):
             return [_File(path, name, {})]
         # A pipe can be read only once, and from its start.
@@ -123,16 +137,7 @@ class Source:
         return [_File(copy, _shown(name), {})]
 
     def _open(self, file: _File) -> Part:
-        with file.path.open("rb") as stream:
-            magic = stream.read(8)
-        if magic.startswith(b"\xd0\xcf\x11\xe0"):
-            raise DataError(f"{file.name} is an old or locked workbook. Save it as xlsx or CSV.")
-        kind: Callable[[Path, str, Options, Sequence[str]], Part] = DelimitedFile
-        if magic.startswith(b"PK\x03\x04"):
-            kind = Workbook
-        elif magic.startswith(b"PAR1") and not magic.decode("latin-1").isprintable():
-            kind = ParquetFile
-        part = kind(file.path, file.name, self.options, self.wanted)
+        part = formats.opener(file.path, file.name)(file.path, file.name, self.options, self.wanted)
         self.note(part.notes)
         return part
 
@@ -164,16 +169,19 @@ class Source:
         done, total = 0, sum(sizes)
         for file, weight in zip(self._files, sizes, strict=True):
             part = self._open(file) if done else self._first
-            names = self._align(file, (*part.names, *file.folders))
+            # pandas stores an index only where it is no plain range, so parts differ in that.
+            absent = dict.fromkeys(self.row_labels.difference(part.names))
+            folders = absent | file.folders
+            names = self._align(file, (*part.names, *folders), part.row_labels)
             for piece, share in part.pieces(size or BLOCK_BYTES):
                 self.progress((done + share * weight) / total)
-                yield _Aligned(piece, names, file.folders)
+                yield _Aligned(piece, names, folders)
             done += weight
 
-    def _align(self, file: _File, own: Sequence[str]) -> dict[str, str]:
+    def _align(self, file: _File, own: Sequence[str], spare: frozenset[str]) -> dict[str, str]:
         places = match(self.names, own)
         names = {name: own[j] for name, j in zip(self.names, places, strict=True) if j is not None}
-        used = set(names.values())
+        used = spare.union(names.values())
         extra = [name for j, name in enumerate(own) if name not in used and name != unnamed(j)]
         if odd := [name for name in self.names if name not in names] + extra:
             raise DataError(
@@ -218,16 +226,28 @@ def _folder(folder: Path) -> list[_File]:
     files = []
     for path in folder.rglob("*"):
         steps = path.relative_to(folder).parts
-        hidden = any(step.startswith((".", "_", "~$")) for step in steps)
-        if not hidden and _ENDINGS.search(path.name) and path.is_file():
+        hidden = any(step.startswith(_HIDDEN) for step in steps)
+        if not hidden and formats.ENDINGS.search(path.name) and path.is_file():
             pairs = [map(unquote, step.split("=", 1)) for step in steps[:-1] if "=" in step]
             keys = {
                 key: None if text == "__HIVE_DEFAULT_PARTITION__" else text for key, text in pairs
             }
             files.append(_File(path, str(path), keys))
     if not files:
-        raise DataError(f"The folder {folder} holds no CSV, Parquet or xlsx file.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda m: m[0].zfill(20), file.name))
+        raise DataError(f"The folder {folder} holds no {formats.NAMES} file.")
+    return sorted(files, key=lambda file: _natural(file.name))
+
+
+def _matches(pattern: str) -> list[str]:
+    """What * and ? stand for, where no shell has said, as on Windows. Brackets are plain text."""
+    found = glob.glob(pattern.replace("[", "[[]"))
+    if not (found := [name for name in found if not Path(name).name.startswith(_HIDDEN)]):
+        raise DataError(f"No file matches {pattern}.")
+    return sorted(found, key=_natural)
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:

@@ -193,6 +193,12 @@ def _census(block: Any, y: Any) -> tuple[int, int]:
     return len(labels) if block is None else _length(block), labels.count()
 
 
+def _is_dask_text(y: Any) -> bool:
+    """Whether a Series, or a frame of one column, has the type that Dask gives to objects."""
+    column = y.iloc[:, 0] if is_a(y, "pandas", "DataFrame") else y
+    return bool(column.dtype.name == "string")
+
+
 def _only_truths(block: Any, y: Any) -> bool:
     return _are_truths(label_series(_column(block, y), 1))
 
@@ -266,7 +272,7 @@ def _run(
     offset = 0
     try:
         labels = label_series(y, 1)
-        if truths is None and y.dtype.name == "string" and labels.count() and _are_truths(labels):
+        if truths is None and _is_dask_text(y) and labels.count() and _are_truths(labels):
             raise _Undecided
         if truths and labels.count():
             labels = labels == "True"

@@ -21,7 +21,6 @@ from culmen.tables.files import writers
 from culmen.tables.files.chunk import Chunk, Options, Places
 from culmen.tables.files.features import pick
 from culmen.tables.files.source import Source, ahead
-from culmen.tables.files.spelling import spelling_key
 from culmen.tables.schema import Schema, match
 
 
@@ -68,20 +67,7 @@ def _decide(
     noted = Mismatches()
     with places.naming():
         values = scoring_values(frame, model.schema, noted)
-        if respelt := _respelt(frame, model.schema, noted):
-            noted = Mismatches()
-            values = scoring_values(frame.with_columns(respelt), model.schema, noted)
         return decide(model, values, certainty, costs), noted
-
-
-def _respelt(frame: pl.DataFrame, schema: Schema, noted: Mismatches) -> list[pl.Series]:
-    """The columns with unseen categories that `fit` would have read as known ones, corrected."""
-    columns = []
-    for name, unseen in noted.unseen.items():
-        levels = {spelling_key(level): level for level in schema.levels[name]}
-        if known := {text: levels[key] for text in unseen if (key := spelling_key(text)) in levels}:
-            columns.append(frame[name].replace(known))
-    return columns
 
 
 class _Scoring:
@@ -94,9 +80,14 @@ class _Scoring:
         self.levels = model.schema.levels
         self.columns = _columns(model.schema, source.names)
         self.numbers = {own for name, own in self.columns.items() if name not in self.levels}
-        self.kept = (
-            list(source.names) if settings.keep is None else pick(settings.keep, source.names)
-        )
+        for name, repeats in source.repeats.items():
+            if model.schema.named and set(repeats).intersection(self.columns.values()):
+                raise DataError(
+                    f"{source.name}: the column name {name!r} is repeated, and the model needs "
+                    "that column. Rename the ones that it should not read."
+                )
+        kept = source.names if settings.keep is None else pick(settings.keep, source.names)
+        self.kept = source.with_repeats(kept) if settings.keep else list(kept)
         costs = arguments.costs(settings.costs, model.classes)
         self.work = partial(_decide, model, settings.certainty, costs)
 

@@ -31,24 +31,33 @@ def gather(
 
 
 @helper
-def _fences(low: float, high: float, count: float) -> tuple[float, float]:
-    """How far the next value may lie, given the range of `count` sound ones.
+def _fences(low: float, high: float, middle: float, margin: float) -> tuple[float, float]:
+    """How far the next value may lie, given a range of sound ones and a `margin` in such ranges.
 
-    The margin follows Student's t on the range, so that about one normal value in ten thousand
-    passes it. It is doubled on the plain scale, since real tails are longer. Sizes vary by
-    factors, so positive values also get the margin on the scale of logarithms.
+    Sizes vary by factors, so positive values get the margin on the scale of logarithms. On the
+    plain scale it is doubled, since real tails are longer than normal ones. A long tail at one
+    end does not widen the other.
     """
-    margin, width = 0.35 + 40.0 / count**1.5, high - low
-    below, above = low - 2.0 * margin * width, high + 2.0 * margin * width
-    if low >= 0.0:
-        ratio = high / low if low > 0.0 else np.inf
-        above = max(above, high * min(ratio**margin, 10.0) if low > 0.0 else 10.0 * high)
+    below = low - 2.0 * margin * min(high - low, 3.0 * (middle - low))
+    above = high + 2.0 * margin * (high - low)
+    if low > 0.0:
+        above = max(above, high * min(min(high / low, (high / middle) ** 3) ** margin, 10.0))
         # Only a column that keeps well clear of 0 can be said never to come near it.
-        if ratio < 6.0:
-            below = max(below, low / max(ratio**margin, 1.5))
-    elif high <= 0.0:
-        below = min(below, 3.0 * low)
+        if 3.0 * low > middle:
+            factor = min(high / low, (middle / low) ** 2) ** margin
+            below = min(max(below, low / max(factor, 2.05)), low / factor)
+    elif low == 0.0:
+        above = max(above, 10.0 * high)
     return below, above
+
+
+@helper
+def _margin(count: float, width: int) -> float:
+    """After Student's t on the range, which one normal value in ten thousand passes by so much.
+
+    Each of many columns gets more, or some cell of a sound row would often be out.
+    """
+    return float((0.35 + 40.0 / count**1.5) * (1.0 + 0.4 * np.log(max(width / 6.0, 1.0))))
 
 
 @kernel
@@ -59,6 +68,7 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
     A range grows from the middle outward for as long as the next value is within its fences.
     """
     classes, width, depth = count.shape[0], count.shape[1], ends.shape[3]
+    middles = np.empty(classes)
     for j in range(width):
         least = floor = np.inf
         most = ceiling = -np.inf
@@ -68,8 +78,10 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
             a = b = min(depth - 1, int(n // 8)) if n >= 2 * ENOUGH else 0
             if not ends[0, c, j, a] < -ends[1, c, j, b]:
                 a = b = 0  # Beside one common value, any other would look wild.
+            middles[c] = ends[0, c, j, a] / 2.0 - ends[1, c, j, b] / 2.0
             while a > 0 or b > 0:
-                below, above = _fences(ends[0, c, j, a], -ends[1, c, j, b], n)
+                margin = _margin(n, width)
+                below, above = _fences(ends[0, c, j, a], -ends[1, c, j, b], middles[c], margin)
                 lower = a > 0 and ends[0, c, j, a - 1] >= below
                 higher = b > 0 and -ends[1, c, j, b - 1] <= above
                 if not (lower or higher):
@@ -82,11 +94,11 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
         for c in range(classes):
             low, high = sound[0, c, j], sound[1, c, j]
             if count[c, j] >= ENOUGH and low < high:
-                below, above = _fences(low, high, count[c, j])
+                below, above = _fences(low, high, middles[c], _margin(count[c, j], width))
             elif count[c, j] > 0.0 and low > 0.0:
                 below, above = low / 3.0, high * 3.0
             elif count[c, j] > 0.0:
-                below, above = _fences(least, most, total)
+                below, above = _fences(least, most, least / 2 + most / 2, _margin(total, width))
             else:
                 continue
             floor, ceiling = min(floor, below), max(ceiling, above)

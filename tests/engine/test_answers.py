@@ -214,6 +214,7 @@ def test_categories_match_scikit_learn(classes):
     close(ours.predict_proba(X), CategoricalNB(alpha=0.5).fit(X, y).predict_proba(X))
 
 
+@pytest.mark.parametrize("cls", [NaiveBayes, QuadraticDiscriminant])
 def test_a_mixed_table_counts_the_prior_once(cls):
     y, numbers, text = birds()["species"], birds().select(MEASUREMENTS), birds().select("island")
     both = cls().fit(pl.concat([text, numbers], how="horizontal"), y)

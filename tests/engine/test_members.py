@@ -49,7 +49,7 @@ def test_pipelines_and_searches(cls):
 
 
 def test_a_pickled_model_agrees_and_goes_on(model):
-    X, y = blobs(gaps=0.1)
+    X, y = blobs(6000, gaps=0.1)
     expected = model.fit(X, y).predict_proba(X)
     other = pickle.loads(pickle.dumps(model))
     close(other.predict_proba(X), expected, 0)

@@ -52,9 +52,10 @@ def test_a_loaded_model_goes_on_learning(model, path):
 
 
 def test_gaps_stay_as_they_were_completed(cls, path):
-    X, y = blobs(600, gaps=0.1)
-    cls().fit(X[:300], y[:300]).save(path)
-    grown = culmen.load(path).partial_fit(X[300:], y[300:])
+    X, y = blobs(12_000, gaps=0.1)
+    cls().fit(X[:6000], y[:6000]).save(path)
+    grown = culmen.load(path).partial_fit(X[6000:], y[6000:])
+    close(grown.predict_proba(X), cls().fit(X, y).predict_proba(X), 0.02)
     close(grown.covariances_, cls().fit(X, y).covariances_, 1e-10 if cls is NaiveBayes else 0.02)
 
 
@@ -74,7 +75,7 @@ def test_it_holds_no_rows(cls, path):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: '{"a": 1}', "not a culmen model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer culmen"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer culmen"),
         (lambda text: text.replace('"mean": [', '"mean": [[0, 0, 0],'), "damaged.*mean"),
         (lambda text: text.replace('"x1"', '"x0"'), "damaged"),
         (lambda text: text.replace('"correlated"', '"os.system"'), "damaged"),

@@ -98,6 +98,9 @@ def test_categories_copies_constants_and_empty_rows(kind):
         copy=2 * X[:, 0], flat=X[:, 0] * 0 + 7, kind=rng.choice(["u", "v", None], len(y))
     )
     table.loc[2, "kind"] = "only once"
+    if kind is LinearDiscriminant:
+        # There a category is among the correlated columns, whose gaps leave no closed form.
+        table["kind"] = table["kind"].fillna("w").where(table["a"].notna())
     check(kind(), table, y)
 
 

@@ -42,7 +42,7 @@ def test_an_unseen_or_missing_group_gets_no_call(model, sexing):
     X = sexing[0].head(3).with_columns(species=pl.Series(["adelie ", "Emperor", None]))
     with pytest.warns(DataWarning, match="Emperor"):
         table = model.decide(X)
-    assert table["status"].to_list() == ["called", "no_data", "no_data"]
+    assert table["status"].to_list() == ["called", "no_model", "no_model"]
     assert table[1:].drop("status").null_count().row(0) == (2,) * 6
     assert model.predict(X).tolist()[1:] == [None, None]
     with pytest.raises(DataError, match="lacks 'species'"):

@@ -12,6 +12,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
 KINDS = [NaiveBayes, LinearDiscriminant, QuadraticDiscriminant]
 
 
+def with_category(birds, kind, first, *others):
+    """In the linear model a category is a correlated column, so its gaps would make EM run."""
+    sex = pl.when(pl.col(first).is_not_null()).then(pl.col("sex").fill_null("unsexed")).alias("sex")
+    return birds.select(first, sex if kind is LinearDiscriminant else "sex", *others)
+
+
 def agrees_with_evaluate(model, X, y, **options):
     ranking = rank_features(model, X, y, **options)
     assert len(ranking) == 2 ** X.shape[1] - 1
@@ -31,14 +37,14 @@ def agrees_with_evaluate(model, X, y, **options):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("estimate", ["unbiased", "mle", "predictive"])
 def test_every_subset_scores_as_it_does_alone(birds, kind, estimate):
-    X, weights = birds.select("length", "sex", "depth", "mass"), np.arange(344) % 3
+    X, weights = with_category(birds, kind, "length", "depth", "mass"), np.arange(344) % 3
     options = {"sample_weight": weights, "groups": False}
     agrees_with_evaluate(kind(estimate=estimate), X, birds["species"], **options)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_subsets_are_ranked_by_whole_groups(birds, kind):
-    X = birds.select("length", "sex", "depth")
+    X = with_category(birds, kind, "length", "depth")
     agrees_with_evaluate(kind(), X, birds["species"], groups=birds["year"])
 
 

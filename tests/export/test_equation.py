@@ -12,6 +12,7 @@ from export import spellings, zoo
 from culmen import DataError, LinearDiscriminant, NaiveBayes, PerGroup
 from culmen.export import TooLarge
 from culmen.export.equation import equation
+from culmen.model.decide import is_sure
 
 
 @cache
@@ -56,7 +57,8 @@ RULES = {
 
 def calls(model, frame, certainty):
     chances = model.posterior(zoo.values(model, frame))
-    return [model.classes[p.argmax()] if p.max() >= certainty else "undecided" for p in chances]
+    pairs = zip(chances, is_sure(model, chances, certainty), strict=True)
+    return [model.classes[p.argmax()] if sure else "undecided" for p, sure in pairs]
 
 
 def evaluate(formula, cells):
@@ -109,7 +111,8 @@ def test_gentoo_sex_is_the_reference_rule():
     assert rule.coefficients["bill_depth_mm"] == pytest.approx(2.4782, abs=5e-5)
     assert rule.coefficients["body_mass_g"] == pytest.approx(0.007446, abs=5e-7)
     assert rule.intercept == pytest.approx(-74.96, abs=5e-3)
-    assert rule.cutoffs == pytest.approx((-np.log(19), np.log(19)), abs=1e-4)
+    # A little beyond log 19, as the rule rests on 119 birds.
+    assert -rule.cutoffs[0] == rule.cutoffs[1] == pytest.approx(np.log(19) + 0.1, abs=0.05)
     assert rule.ranges == {"bill_depth_mm": (13.1, 17.3), "body_mass_g": (3950, 6300)}
 
 
@@ -152,13 +155,17 @@ def test_a_blank_or_a_wrong_unit_gives_no_call():
 def test_levels_match_as_in_python():
     model, _ = RULES["categories"]()
     typed = pl.DataFrame({"island": [" BISCOE ", "dream", "Anvers"], "sex": ["Male"] * 3})
-    assert by_formula(equation(model, 0.5), typed.to_dicts()) == calls(model, typed, 0.5)
+    rule, expected = equation(model, 0.5), [*calls(model, typed, 0.5)[:2], "out of range"]
+    assert by_formula(rule, typed.to_dicts()) == expected == list(map(rule.call, typed.to_dicts()))
 
 
 @pytest.mark.parametrize("levels", spellings.LEVELS)
 def test_the_formula_follows_the_spelling_rule(levels):
     model, typed = spellings.case(LinearDiscriminant(), levels)
-    assert by_formula(equation(model, 0.6), typed.to_dicts()) == calls(model, typed, 0.6)
+    # The model takes an unknown level for a gap, which an equation cannot.
+    known = ~np.isnan(zoo.values(model, typed).dense()).any(axis=1)
+    expected = np.where(known, calls(model, typed, 0.6), "out of range").tolist()
+    assert by_formula(equation(model, 0.6), typed.to_dicts()) == expected
 
 
 def test_hostile_names_stay_text():

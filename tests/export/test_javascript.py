@@ -47,9 +47,8 @@ def test_large_models_take_gaps_too(page, shape):
 
 def test_an_impossible_value_is_asked_for_again(page):
     found = run(page, zoo.case("poisson-and-normal")[0], [[-1, 0, float("inf"), 300]])
-    assert found == [
-        {"probabilities": None, "typicality": None, "status": "atypical", "needs": [0, 2]}
-    ]
+    lists = {"needs": [0, 2], "impossible": [2]}
+    assert found == [{"probabilities": None, "typicality": None, "status": "atypical", **lists}]
 
 
 def test_tails_equal_scipys(page):

@@ -63,16 +63,27 @@ def test_what_is_not_stored_still_merges_exactly(rows, assert_same, make, carry)
 
 
 @pytest.mark.parametrize("make", FULL)
-def test_stored_models_merge_to_well_within_sampling_error(rows, make):
-    X, y = rows
-    merged = stored(make().fit(X[:150], y[:150])).merge(stored(make().fit(X[150:], y[150:])))
-    np.testing.assert_allclose(merged.means_, make().fit(X, y).means_, atol=0.02)
+def test_stored_models_with_gaps_merge_closely_or_not_at_all(rows, make):
+    def halves(X, y):
+        middle = len(y) // 2
+        return (stored(make().fit(X[own], y[own])) for own in (slice(middle), slice(middle, None)))
+
+    first, second = halves(*rows)
+    with pytest.raises(DataError, match="filled for good"):
+        first.merge(second)
+    rng, y = np.random.default_rng(1), np.arange(6000) % 2
+    X = rng.normal(size=(6000, 3)) @ (np.eye(3) + 0.5) + y[:, None]
+    X[rng.random(X.shape) < 0.1] = np.nan
+    first, second = halves(X, y)
+    merged, whole = first.merge(second), make().fit(X, y)
+    np.testing.assert_allclose(merged.predict_proba(X), whole.predict_proba(X), atol=0.02)
 
 
 @pytest.mark.filterwarnings("ignore::culmen.DataWarning")
 @pytest.mark.parametrize("make", FULL)
 def test_a_stored_model_that_never_measured_a_column_is_not_mixed_in(rows, make, tmp_path):
     X, y = rows
+    X[:200, :] = np.nan_to_num(X[:200])
     X[:200, 1] = np.nan
     blind = make().fit(X[:200], y[:200])
     blind.save(tmp_path / "blind.json")

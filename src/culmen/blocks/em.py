@@ -29,6 +29,8 @@ from culmen.tables.values import Columns, as_columns
 
 TOLERANCE = 1e-13
 """EM stops when no mean or covariance moves by more than this many deviations."""
+_STALE = 1e-3
+"""The error from stored gaps up to which probabilities on real tables moved by under 0.02."""
 _CYCLES = 200
 _COMPRESS_FROM = 1 << 23
 
@@ -111,6 +113,26 @@ class OpenMoments:
     def observed(self) -> np.ndarray:
         gappy = 0.0 if self.seen is None else self.seen.columns.observed
         return np.asarray(self.complete.observed + gappy)
+
+    def misled(self) -> np.ndarray:
+        """The columns whose gaps, filled before a model was stored, would now matter.
+
+        Those cells count as measured, though more rows would have filled them otherwise. A row's
+        log odds then err by about p sqrt(f / n) / n, for f such cells in n rows of p columns.
+        """
+        stored, observed = self.complete, self.observed
+        filled = np.where(observed > 0, stored.weight[:, None] - stored.observed, 0.0)
+        filled[filled < 1e-9 * stored.weight[:, None]] = 0.0
+        rows = stored.weight + (0.0 if self.seen is None else self.seen.weight)
+        # However many rows there are, a mean must not rest mostly on cells that were made up.
+        invented = ratio(filled, rows[:, None]) ** 2 * observed > 4 * stored.observed + 0.25
+        if invented.any():
+            return np.asarray(invented.any(axis=0))
+        cells = filled.sum(axis=1)
+        if stored.pooled:
+            rows, cells = rows.sum(keepdims=True), cells.sum(keepdims=True)
+        error = observed.shape[1] * ratio(np.sqrt(ratio(cells, rows)), rows)
+        return np.asarray(((error > _STALE)[:, None] & (filled > 0)).any(axis=0))
 
     def without_rows(self) -> OpenMoments:
         """The same summary at a fixed size. All that it merges with will lack rows too."""

@@ -6,11 +6,9 @@ import copy
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, Self
 
-import numpy as np
-
-from culmen.blocks.base import Recipe, ratio
-from culmen.blocks.joint import JointMoments
-from culmen.errors import DataError, listing, warn
+from culmen.blocks.base import Recipe
+from culmen.blocks.normal import named
+from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.fitting.chunks import summarize
 from culmen.model import indicators
@@ -56,31 +54,19 @@ ForkingPickler.register(_Learning, lambda learning: learning._with(learning.summ
 
 
 def _merged(first: Summary, second: Summary) -> Summary:
-    """Both summaries as one, unless gaps that were filled for good would mislead the result.
-
-    A stored summary counts filled cells as if they were measured. That is refused where it would
-    more than double the error of a mean, as when one part never measured a column.
-    """
+    """Both summaries as one, unless gaps that were filled for good would mislead the result."""
     merged = first.merge(second)
-    if (whole := merged.open_moments) is None:
+    whole = merged.open_moments
+    if whole is None or not (first.counts.any() and second.counts.any()):
         return merged
-    for part in first, second:
-        if isinstance(part.blocks.get("normal"), JointMoments):
-            own = (
-                part.over(merged.schema, merged.classes)
-                .coded_as(merged.indicators)
-                .blocks["normal"]
-            )
-            share = ratio(own.weight, merged.counts)[:, None]
-            misled = (share**2 * whole.observed > 4 * own.observed + 0.25).any(axis=0)
-            if misled.any():
-                columns = indicators.inputs(merged.schema, merged.indicators)[0]
-                names = np.array(merged.schema.names)[columns]
-                raise DataError(
-                    f"A saved or pickled model had {listing(names[misled].tolist())} measured too "
-                    "seldom to be combined with these rows, since its gaps are filled for good. "
-                    "Learn from all the parts before saving, or fit a LazyFrame of them."
-                )
+    if (misled := whole.misled()).any():
+        columns = indicators.inputs(merged.schema, merged.indicators)[0]
+        shown = named([merged.schema.names[j] for j in columns], misled)
+        raise DataError(
+            f"A saved or pickled model had {shown} measured too seldom to be combined with these "
+            "rows, since its gaps are filled for good. Learn from all the parts before saving, or "
+            "fit a LazyFrame of them."
+        )
     return merged
 
 

@@ -175,7 +175,7 @@ class Evaluation(text.Printable):
 
     @property
     def accuracy_interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval, widened for unequal weights and for groups."""
+        """Wilson's 95% interval, widened for unequal weights, for groups, and near chance."""
         return self.scores.accuracy_interval
 
     @property

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 CERTAINTIES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_CLEAR = 5.0
+"""Standard errors above chance from which held-out errors count as independent."""
 _Z = 1.959963984540054
 
 
@@ -101,7 +103,18 @@ class Scores:
             variance = (sums**2).sum() / self.total**2 * units / max(units - 1, 1)
             if variance > 1e-20:
                 count = min(count, self.accuracy * (1 - self.accuracy) / variance)
-        return float(count)
+        return float(count / self._dependence(count))
+
+    def _dependence(self, count: float) -> float:
+        """How many times held-out errors vary more than independent ones would.
+
+        Each row helps to fit the rule that tests the others. Where the classes hardly differ, that
+        rule is mostly chance, and the variance doubles. The effect is gone once the accuracy is
+        clearly above what the same calls would get at random.
+        """
+        chance = self.counts @ self._by_class(self.calls) / self.total**2
+        error = np.sqrt(max(chance * (1 - chance), 1e-12) / count)
+        return float(2 - np.clip((self.accuracy - chance) / error / _CLEAR, 0, 1) ** 4)
 
     @property
     def accuracy_interval(self) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from culmen.blocks.correlated import Correlated
 from culmen.blocks.independent import Independent
 from culmen.evaluation.parts import compact
 from culmen.model.decide import ATYPICAL
+from culmen.model.extent import rows_with_typos
 from culmen.model.grouped import members
 from culmen.model.model import Model
 from culmen.tables.batch import Batch
@@ -74,13 +75,14 @@ def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | Non
         large = counts >= 10 * width
         recipes = [Recipe("quadratic")] * int(large.any()) + [Recipe("linear")] * (not large.all())
     found: dict[int, Suspect] = {}
+    gross = rows_with_typos(batch)  # Several would hide each other from any test by moments.
     for recipe in recipes:
         tested = np.ones(len(counts), bool)
         if recipe.kind != "naive":
             tested = large == (recipe.kind == "quadratic")
         # A typo in one class must not stay in the covariance that the next recipe pools.
         rest = batch.hide(np.array(list(found), np.intp))
-        found |= {own.row: own for own in _screen(rest, recipe, tested, tests, n_jobs)}
+        found |= {own.row: own for own in _screen(rest, recipe, tested, tests, gross, n_jobs)}
     return list(found.values())
 
 
@@ -106,11 +108,26 @@ def _spread_out(batch: Batch) -> np.ndarray:
 
 
 def _screen(
-    batch: Batch, recipe: Recipe, tested: np.ndarray, tests: int, n_jobs: int | None
+    batch: Batch,
+    recipe: Recipe,
+    tested: np.ndarray,
+    tests: int,
+    gross: np.ndarray,
+    n_jobs: int | None,
 ) -> list[Suspect]:
     """Test, and test again without any gross outlier, which hides the lesser ones."""
     flagged: dict[int, tuple[float, float]] = {}
-    rest, model = batch, learn(batch, recipe, n_jobs)
+    rest = batch.hide(gross)
+    model, gross = (
+        learn(rest, recipe, n_jobs),
+        gross[tested[batch.codes[gross]] & (batch.codes[gross] >= 0)],
+    )
+    if len(gross) and model.terms:
+        chance, leverage, _ = _chances(model, batch.take(gross), tested, ALPHA / tests)
+        pairs = zip(chance * tests, leverage, strict=True)
+        flagged = {
+            row: own for row, own in zip(gross.tolist(), pairs, strict=True) if own[0] < ALPHA
+        }
     for _ in range(5):
         if not model.terms:
             break
@@ -129,7 +146,7 @@ def _screen(
     if not flagged:
         return []
     rows = np.array(list(flagged))
-    own_tail = tests * _tail_chances(model, batch, tested, rows)
+    own_tail = tests * _tail_chances(model, batch, tested, rows) * ~np.isin(rows, gross)
     return [
         _blame(model, batch, row, (max(flagged[row][0], chance), flagged[row][1]))
         for row, chance in zip(rows.tolist(), own_tail.tolist(), strict=True)

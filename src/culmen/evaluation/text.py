@@ -240,7 +240,9 @@ def _suspects(result: Evaluation) -> Block:
         return []
     block: Block = [f"{count:,} suspect {'record' if count == 1 else 'records'}:"]
     if count > 5:
-        block = [f"{count:,} suspect records, of which the farthest are:"]
+        block = [
+            f"{count:,} suspect records. These are the farthest 5; --json or `suspects` has all:"
+        ]
     short = short_names(result.classes) | short_names(list(result.parts))
     rows = [["line" if result.lines is not None else "row", "class", "column", "value", "expected"]]
     for group, own in result.flagged[:5]:

@@ -78,7 +78,7 @@ def _with_blanks_placed(batch: Batch, codes: np.ndarray) -> np.ndarray:
 
 def _near_copies(batch: Batch) -> np.ndarray | None:
     numeric = np.array(batch.schema.groups.get("normal", ())[:200], np.int64)
-    if len(numeric) < 3 or batch.values.count > _LIKENESS_ROWS:
+    if len(numeric) < 2 or batch.values.count > _LIKENESS_ROWS:
         return None
     codes = np.where(batch.row_weights > 0, batch.codes, -1)
     return copies.near_copies(batch.values.select(numeric).dense(), codes)

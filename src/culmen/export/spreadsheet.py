@@ -14,7 +14,8 @@ OUT_OF_RANGE = "out of range"
 
 LENGTH = 8192
 """The longest formula that Excel takes."""
-_NEVER = 1e99
+_NEVER, _NEVER_LOG = 1e99, 1.0
+"""Log odds, and a log probability, that no row reaches."""
 _ARGUMENTS = 254
 _PIECE = 120
 """Excel takes 255 UTF-16 units between one pair of quotes."""
@@ -103,7 +104,8 @@ def formula(rule: Rule, required: Sequence[float]) -> str | None:
     score += "".join(f"{signed(odds)}*{cells[name]}" for name, odds in rule.slopes.items())
     for name, own in rule.levels.items():
         for level, odds in own.items():
-            score += f"{signed(odds)}*{_is_level(rule, name, level, cells[name])}"
+            if any(odds):
+                score += f"{signed(odds)}*{_is_level(rule, name, level, cells[name])}"
     if len(labels) == 1:
         call = labels[0]
     elif len(labels) == 2:
@@ -113,13 +115,15 @@ def formula(rule: Rule, required: Sequence[float]) -> str | None:
     else:
         # Within SUMPRODUCT, every spreadsheet does arithmetic on arrays without being asked.
         top = f"SUMPRODUCT(MAX({score}))"
-        evidence = f"SUMPRODUCT(EXP({score}-{top}))"
+        # A class reaches its mark when exp(score) / mark is at least the sum of exp(score).
+        logs = (
+            _NEVER_LOG if own == math.inf else math.log(max(chance(own), 1e-9)) for own in required
+        )
+        reached = f"SUMPRODUCT(MAX({score}-{{{','.join(f'{own:.10f}' for own in logs)}}}))"
         places = ",".join(map(str, range(1, len(labels) + 1)))
         best = f"SUMPRODUCT(MAX(({score}={top})*{{{places}}}))"
         likeliest = f"CHOOSE({best},{','.join(labels)})"
-        marks = ",".join(f"{2 if own == math.inf else chance(own):.8g}".upper() for own in required)
-        mark = f"SUMPRODUCT(MAX(({score}={top})*{{{marks}}}))"
-        call = f'IF(1/{evidence}<{mark},"{UNDECIDED}",{likeliest})'
+        call = f'IF(SUMPRODUCT(EXP({score}-{reached}))>1,"{UNDECIDED}",{likeliest})'
     outside = [
         f"{cells[name]}<{number(low)},{cells[name]}>{number(high)}"
         for name, (low, high) in rule.bounds.items()

@@ -57,6 +57,8 @@ def _hits(model: Model | Grouped, X: Any, y: Any, weights: Any, n_jobs: int | No
     if len(codes) != len(calls):
         raise DataError(f"There are {len(calls):,} rows but {len(codes):,} labels.")
     index = {label: c for c, label in enumerate(model.classes)}
+    # Dask cannot tell the booleans from the words True and False.
+    index |= {label == "True": c for label, c in index.items() if label in ("True", "False")}
     # A row with no model has the call -1, which must not match a class that the model lacks.
     right = np.array([*(index.get(label, -2) for label in classes), -2])[codes] == calls
     given = check_weights(weights, len(codes))

@@ -6,6 +6,11 @@ from culmen.kernels.jit import helper, kernel
 
 ENOUGH = 5.0
 """The fewest values whose range says anything of the next one."""
+_TIGHT = 0.3
+"""The coefficient of variation under which a class keeps clear of 0."""
+_STEP, _COARSE_STEP = 1.65, 2.05
+"""The factor below such a class's range that is always allowed. On a scale so coarse that the
+lowest values are only a mark or two, the next mark down may be half."""
 
 
 @kernel
@@ -31,24 +36,34 @@ def gather(
 
 
 @helper
-def _fences(low: float, high: float, middle: float, margin: float) -> tuple[float, float]:
+def _fences(
+    low: float, high: float, middle: float, margin: float, step: float
+) -> tuple[float, float]:
     """How far the next value may lie, given a range of sound ones and a `margin` in such ranges.
 
     Sizes vary by factors, so positive values get the margin on the scale of logarithms. On the
     plain scale it is doubled, since real tails are longer than normal ones. A long tail at one
-    end does not widen the other.
+    end does not widen the other. `step` is 0, or for a column that keeps clear of 0 the factor
+    below its range that is always allowed.
     """
     below = low - 2.0 * margin * min(high - low, 3.0 * (middle - low))
     above = high + 2.0 * margin * (high - low)
     if low > 0.0:
         above = max(above, high * min(min(high / low, (high / middle) ** 3) ** margin, 10.0))
-        # Only a column that keeps well clear of 0 can be said never to come near it.
-        if 3.0 * low > middle:
+        if step > 0.0:
             factor = min(high / low, (middle / low) ** 2) ** margin
-            below = min(max(below, low / max(factor, 2.05)), low / factor)
+            below = min(max(below, low / max(factor, step)), low / factor)
     elif low == 0.0:
         above = max(above, 10.0 * high)
     return below, above
+
+
+@helper
+def _step(lowest: np.ndarray) -> float:
+    for at in range(1, len(lowest)):
+        if 0.0 < lowest[at] - lowest[at - 1] < 0.2 * lowest[at - 1]:
+            return _STEP
+    return _COARSE_STEP
 
 
 @helper
@@ -68,7 +83,7 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
     A range grows from the middle outward for as long as the next value is within its fences.
     """
     classes, width, depth = count.shape[0], count.shape[1], ends.shape[3]
-    middles = np.empty(classes)
+    middles, steps = np.empty(classes), np.zeros(classes)
     for j in range(width):
         least = floor = np.inf
         most = ceiling = -np.inf
@@ -79,9 +94,12 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
             if not ends[0, c, j, a] < -ends[1, c, j, b]:
                 a = b = 0  # Beside one common value, any other would look wild.
             middles[c] = ends[0, c, j, a] / 2.0 - ends[1, c, j, b] / 2.0
+            deviations = np.sqrt(2.0 * np.log(max(n / (a + 1), 2.0))) - 0.75
+            tight = middles[c] - ends[0, c, j, a] < _TIGHT * deviations * middles[c]
+            steps[c] = _step(ends[0, c, j]) if tight else 0.0
             while a > 0 or b > 0:
-                margin = _margin(n, width)
-                below, above = _fences(ends[0, c, j, a], -ends[1, c, j, b], middles[c], margin)
+                low, high = ends[0, c, j, a], -ends[1, c, j, b]
+                below, above = _fences(low, high, middles[c], _margin(n, width), steps[c])
                 lower = a > 0 and ends[0, c, j, a - 1] >= below
                 higher = b > 0 and -ends[1, c, j, b - 1] <= above
                 if not (lower or higher):
@@ -94,11 +112,14 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
         for c in range(classes):
             low, high = sound[0, c, j], sound[1, c, j]
             if count[c, j] >= ENOUGH and low < high:
-                below, above = _fences(low, high, middles[c], _margin(count[c, j], width))
+                margin = _margin(count[c, j], width)
+                below, above = _fences(low, high, middles[c], margin, steps[c])
             elif count[c, j] > 0.0 and low > 0.0:
                 below, above = low / 3.0, high * 3.0
             elif count[c, j] > 0.0:
-                below, above = _fences(least, most, least / 2 + most / 2, _margin(total, width))
+                below, above = _fences(
+                    least, most, least / 2 + most / 2, _margin(total, width), 0.0
+                )
             else:
                 continue
             floor, ceiling = min(floor, below), max(ceiling, above)

@@ -12,6 +12,7 @@ import numpy as np
 
 from culmen.blocks.base import placed
 from culmen.kernels import extremes
+from culmen.kernels.threads import spans
 from culmen.tables.batch import Batch
 
 DEPTH = 8
@@ -63,6 +64,7 @@ class Extremes(NamedTuple):
     seen: np.ndarray
     ends: np.ndarray
     """As `kernels.extremes.gather` fills it."""
+    sampled: bool = False
 
     @staticmethod
     def affordable(classes: int, width: int) -> bool:
@@ -76,27 +78,51 @@ class Extremes(NamedTuple):
             return None
         most = batch.values.count if every_row else max(_CELLS // (classes * width), _ROWS)
         rows = _some_rows(batch, most)
-        weights = batch.weights[rows] if len(batch.weights) else np.ones(len(rows))
         seen, ends = np.zeros((classes, width)), np.full((2, classes, width, DEPTH), np.inf)
-        repeats = np.maximum(np.rint(weights), weights > 0)
-        extremes.gather(batch.values.dense(rows), batch.codes[rows], repeats, seen, ends)
-        return Extremes(seen, ends)
+        for span in spans(len(rows), (1 << 20) // width):
+            some = rows[slice(*span)]
+            weights = batch.weights[some] if len(batch.weights) else np.ones(len(some))
+            repeats = np.maximum(np.rint(weights), weights > 0)
+            extremes.gather(batch.values.dense(some), batch.codes[some], repeats, seen, ends)
+        return Extremes(seen, ends, batch.values.count > most * classes)
 
     def merge(self, other: Extremes) -> Extremes:
         ends = np.sort(np.concatenate([self.ends, other.ends], axis=3))[..., :DEPTH]
-        return Extremes(self.seen + other.seen, np.ascontiguousarray(ends))
+        return Extremes(
+            self.seen + other.seen, np.ascontiguousarray(ends), self.sampled or other.sampled
+        )
 
     def place(self, old: np.ndarray) -> Extremes:
         """Over other classes, given the old place of each."""
         ends = np.full((2, len(old), *self.ends.shape[2:]), np.inf)
         ends[:, old >= 0] = self.ends[:, old[old >= 0]]
-        return Extremes(placed(self.seen, old), ends)
+        return Extremes(placed(self.seen, old), ends, self.sampled)
 
     def settle(self) -> tuple[Extent, np.ndarray]:
         """The extent, and each class's own sound range as (2, classes, columns)."""
         sound, out = np.empty((2, *self.seen.shape)), np.empty((4, self.seen.shape[1]))
         extremes.settle(self.seen, self.ends, sound, out)
         return Extent(*out), sound
+
+
+def rows_with_typos(batch: Batch) -> np.ndarray:
+    """The rows of a numeric batch that have a cell beyond the sound range of their class."""
+    if (extremes := Extremes.of(batch, every_row=True)) is None:
+        return np.empty(0, np.intp)
+    (low, high), rows = extremes.settle()[1], np.flatnonzero(batch.row_weights)
+    found = [np.empty(0, np.intp)]
+    for span in spans(len(rows), max(1, (1 << 20) // batch.values.width)):
+        some = rows[slice(*span)]
+        cells, codes = batch.values.dense(some), batch.codes[some]
+        found.append(some[((cells < low[codes]) | (cells > high[codes])).any(axis=1)])
+    gross = np.concatenate(found)
+    # A class must not lose most of its rows.
+    sizes = np.bincount(batch.codes[rows])
+    return np.asarray(
+        gross[
+            (4 * np.bincount(batch.codes[gross], minlength=len(sizes)) <= sizes)[batch.codes[gross]]
+        ]
+    )
 
 
 def by_name(

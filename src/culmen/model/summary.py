@@ -117,7 +117,9 @@ class Summary(Record, frozen=True):
             extent = _both(self.extent, self.extremes and self.extremes.settle()[0])
         else:
             extent = Extent.of_bounds(bounds, float(self.counts.sum()))
-        return replace(summary, extremes=None, extent=extent.reaching(bounds))
+        if self.extremes and self.extremes.sampled:
+            extent = extent.reaching(bounds)
+        return replace(summary, extremes=None, extent=extent)
 
 
 def _both(first: Any, second: Any) -> Any:

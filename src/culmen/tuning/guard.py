@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from culmen.blocks.correlated import Correlated
 from culmen.blocks.normal import Doubt, Tails, log_constant
 from culmen.model.decide import ATYPICAL
+from culmen.model.extent import rows_with_typos
+from culmen.tables.batch import Batch
 from culmen.tuning.shapes import Normal, Shape
 from culmen.tuning.trials import Trial
 
@@ -37,6 +39,12 @@ def guard_shape(trial: Trial) -> Shape:
     return Shape(width + 4.0, width / (width + rows), 1e-4, np.inf)
 
 
+def _holds_typo(sample: Batch) -> np.ndarray:
+    found = np.zeros(sample.values.count, bool)
+    found[rows_with_typos(sample.select(sample.schema.groups["normal"]))] = True
+    return found
+
+
 def fit_reach(trial: Trial) -> Reach:
     """The tails that fit held-out rows best, widened if too many would still be atypical."""
     from scipy.special import chdtri, fdtri
@@ -59,6 +67,8 @@ def fit_reach(trial: Trial) -> Reach:
 
     distance, q = np.concatenate(bench.each_fold(measure, range(judge.quick)), axis=1)
     counted = (q > 0) & (judge.sizes[judge.sample.codes[: len(q)]] > 1)
+    # A typo says nothing of how far a sound row may lie.
+    counted &= ~_holds_typo(judge.sample)[: len(q)]
     distance, q = np.minimum(distance[counted], 1e12), q[counted]
     most = max(3.0, min(judge.count - len(judge.sizes), 200.0))
     if len(q) < 4:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import polars as pl
 
 from culmen.errors import CellError, DataError, listing
+from culmen.tables.categories import spelling_key
 from culmen.tables.files.chunk import Chunk
 from culmen.tables.files.kinds import Profile, profile, text_column
-from culmen.tables.files.spelling import spelling_key
 from culmen.tables.roles.survey import Column
 from culmen.tables.schema import find, fold, match
 

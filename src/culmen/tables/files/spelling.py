@@ -13,8 +13,7 @@ import polars as pl
 from culmen import limits
 from culmen.errors import DataError, listing
 from culmen.tables import cells
-from culmen.tables.categories import UNKNOWN_SEX, are_sexes, is_sex_name, sex_key
-from culmen.tables.categories import spelling_key as spelling_key
+from culmen.tables.categories import UNKNOWN_SEX, are_sexes, is_sex_name, sex_key, spelling_key
 from culmen.tables.files.notation import FAILED
 from culmen.tables.files.placeholders import is_placeholder
 from culmen.tables.schema import check_levels, find, fold

@@ -131,7 +131,8 @@ class Training:
         self, head: list[Chunk], choices: Choices, categorical: set[str], roles: list[str]
     ) -> None:
         names = self.source.names
-        asked, excluded = pick(choices.features, names), set(pick(choices.exclude, names))
+        asked = pick(choices.features, names)
+        excluded = set(self.source.with_repeats(pick(choices.exclude, names)))
         # A wildcard offers columns, and a name insists on one.
         if self.target in _named(choices.features, names):
             raise DataError(f"{self.target!r} is the target, so it cannot be a feature too.")
@@ -149,7 +150,7 @@ class Training:
         rows = self._survey(head, profiles)
         found = review(rows)
         unmeasured = {own.name for own in rows.columns if not own.present[rows.codes >= 0].any()}
-        aside = found.set_aside
+        aside = found.set_aside | dict.fromkeys(self.source.row_labels, "identifier")
         for name, verdict in verdicts.items():
             reason = verdict.reason or aside.get(name)
             if name in unmeasured and self.source.small and rows.classes:
@@ -168,6 +169,14 @@ class Training:
             reasons = [f"{name} ({reason})" for name, reason in self.left_out.items()]
             listed = f": {', '.join(reasons[:8])}. Name some with --features" if reasons else ""
             raise DataError(f"No column is left to learn from{listed}.")
+        for name, columns in self.source.repeats.items():
+            # The later ones have names of their own, by which a user may choose among them.
+            chosen = insisted.union(excluded).intersection(columns[1:])
+            if not chosen and (name in roles or not set(columns).isdisjoint(self.features)):
+                raise DataError(
+                    f"{self.source.name}: the column name {name!r} is repeated. Rename one of "
+                    f"them, or leave them out with --exclude {name!r}."
+                )
         self._settle_gap_codes(head, found, pick(choices.literal, names))
         self._naming = [name for name in self.left_out if found.roles.get(name) in _NAMING][:2]
         self.source.note(found.notes(self.features, offered))

@@ -66,7 +66,7 @@ def exact_copies(
 def near_copies(cells: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
     """A number for each tight knot of rows, if that is how most rows of a numeric table lie."""
     cells = _standardised(cells, codes)
-    if cells.shape[1] < 3:
+    if cells.shape[1] < 2:
         return None
     classes = [np.flatnonzero(codes == c) for c in np.flatnonzero(np.bincount(codes + 1)[1:] >= 8)]
     if not classes or max(map(len, classes)) > _COMPARED:

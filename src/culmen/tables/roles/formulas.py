@@ -59,6 +59,29 @@ def computed_from_class(survey: Survey) -> dict[str, list[str]]:
     return found
 
 
+def sibling_indicators(survey: Survey) -> list[str]:
+    """Where a two-class target is one 0/1 column of a category: the others, which spell it out."""
+    rows = survey.codes >= 0
+    if survey.classes != 2:
+        return []
+    flags = [own for own in survey.columns if not own.is_text and own.distinct.tolist() == [0, 1]]
+    for c in (0, 1):
+        rest = rows & (survey.codes != c)
+        excluded = [own for own in flags if not (own.values[survey.codes == c] == 1).any()]
+        excluded = [own for own in excluded if own.present[rest].all()][:_COLUMNS]
+        if len(excluded) > 1 and rest.sum() > 5 * len(excluded):
+            cells = np.column_stack([own.values[rest] for own in excluded])
+            slopes = np.linalg.lstsq(cells, np.ones(len(cells)))[0]
+            siblings = [own.name for own, b in zip(excluded, slopes, strict=True) if abs(b) > 1e-6]
+            if (
+                len(siblings) > 1
+                and np.allclose(cells @ slopes, 1.0)
+                and not cells.all(axis=0).any()
+            ):
+                return siblings
+    return []
+
+
 def _class_formula(cells: np.ndarray, codes: np.ndarray) -> _Formula | None:
     positive = ~(cells <= 0).any(axis=0)
     logs = np.log(np.where(positive, cells, 1.0))
@@ -219,7 +242,9 @@ def _unexplained_separation(cells: np.ndarray, codes: np.ndarray, j: int, kin: l
     x, y = (x - x_means[codes]) * seen, (y - y_means[codes]) * seen
     xx, xy, yy = ((a * b).sum(axis=0) + 1e-300 for a, b in ((x, x), (x, y), (y, y)))
     closeness = (xy / xx) * (xy / yy)
-    closeness[(closeness > 0.9999) | (sizes.min(axis=0) < 2 * _SPARE)] = closeness[kin] = 0.0
+    # Another column of the same formula is no witness.
+    exact = _correlations(cells[codes == 0])[j] ** 2 > 0.9999
+    closeness[exact | (sizes.min(axis=0) < 2 * _SPARE)] = closeness[kin] = 0.0
     k = int(closeness.argmax()) if closeness.max() > 0.1 else j
     apart = y_means[:, k] - (k != j) * xy[k] / xx[k] * x_means[:, k]
     return float(apart.std() / np.sqrt(yy[k] / seen[:, k].sum()))

@@ -11,7 +11,7 @@ import numpy as np
 from culmen.errors import listing
 from culmen.tables.roles import dates, identifiers, names
 from culmen.tables.roles.copies import exact_copies
-from culmen.tables.roles.formulas import computed_from_class
+from culmen.tables.roles.formulas import computed_from_class, sibling_indicators
 from culmen.tables.roles.gap_codes import gap_code
 from culmen.tables.roles.subjects import Nesting, nesting
 from culmen.tables.roles.survey import Column, Survey, runs
@@ -106,6 +106,7 @@ def review(survey: Survey) -> Review:
         for column in survey.columns:
             if found.roles[column.name] in FEATURES and _renames(column, survey):
                 found.roles[column.name] = "the target by another name"
+        found.roles |= dict.fromkeys(sibling_indicators(survey), "the target by another name")
         found.inputs = computed_from_class(Survey(found.measurements(survey), survey.target))
         found.roles |= dict.fromkeys(found.inputs, "computed from the class")
         distinct = _without_copies(survey, found)
@@ -137,7 +138,8 @@ def _renames(whole: Column, survey: Survey) -> bool:
     pairs = {(fold(own), fold(label)) for own, label in zip(owns, labels, strict=True)}
     if not 1 < len(pairs) == len({own for own, _ in pairs}) == len({label for _, label in pairs}):
         return False
-    named_alike = len(target.name) > 2 and fold(target.name) in fold(column.name)
+    short, long = sorted([fold(target.name), fold(column.name)], key=len)
+    named_alike = len(short) > 2 and short in long
     return named_alike or all(
         own == label or (not own.isdigit() and (own in label or label in own))
         for own, label in pairs

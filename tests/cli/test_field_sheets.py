@@ -102,3 +102,13 @@ def test_predict_reads_spellings_as_fit_does(cli):
     done = cli("predict m.json new.csv")
     first, second, third = done.table["probability"]
     assert first == second != third and "'Mars'" in done.err and "Dream." not in done.err
+
+
+def test_the_model_is_saved_even_if_the_report_fails(cli, birds, monkeypatch):
+    def fail(*args, **options):
+        raise MemoryError
+
+    birds.write_csv("birds.csv")
+    monkeypatch.setattr("culmen.report.write_report", fail)
+    cli(f"{FIT} -o m.json --report r.html", 1)
+    assert cli("predict m.json birds.csv").table.height == 60

@@ -70,6 +70,12 @@ def _blinded(X, y):
     )
 
 
+def _redundant(estimator):
+    birds = penguins()
+    X = birds.select(*SIZES[:3], bill=pl.col(SIZES[0]) + 2 * pl.col(SIZES[1]))
+    return fit(estimator, X, birds["species"]), with_gaps(X[::12], 0.4)
+
+
 def _counts(families):
     rng = np.random.default_rng(2)
     y = rng.integers(3, size=90)
@@ -171,6 +177,8 @@ CASES = {
     "unmeasured-quadratic": lambda: _penguin(
         QuadraticDiscriminant(priors=[0, 1, 1]), change=_blinded
     ),
+    "stand-in-linear": lambda: _redundant(LinearDiscriminant()),
+    "stand-in-quadratic-t": lambda: _redundant(QuadraticDiscriminant(estimate="predictive")),
     "poisson": lambda: _counts("poisson"),
     "multinomial": lambda: _counts("multinomial"),
     "poisson-and-normal": lambda: _counts({"column_0": "poisson", "column_1": "categorical"}),

@@ -130,3 +130,17 @@ def test_names_stay_text(visit, tmp_path):
     row = dict(zip(columns, [1.5, 0.5, levels[0]], strict=True))
     enter(page, row)
     assert shown(page)[1] == pytest.approx(result.model.explain(row | {markup: markup}).posterior)
+
+
+@pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+def test_the_calculator_allows_for_typos_and_for_few_rows(birds, visit, tmp_path):
+    few = birds.filter(species="Gentoo").drop_nulls("sex")[:24]
+    X = few.select("bill_depth_mm", few["body_mass_g"].clone().scatter(0, 45_000))
+    culmen.evaluate(culmen.LinearDiscriminant(), X, few["sex"]).report(tmp_path / "it.html")
+    page = visit(tmp_path / "it.html")
+    enter(page, {"body_mass_g": -5})
+    assert shown(page)[0] == "atypical" and "body_mass_g" in page.locator("#why").inner_text()
+    enter(page, {"body_mass_g": 5500, "bill_depth_mm": 16.3})
+    assert shown(page)[0] == "called" and max(shown(page)[1]) > 0.99
+    page.locator("#certainty").select_option("0.99")
+    assert shown(page)[0] == "undecided" and "too few rows" in page.locator("#why").inner_text()

@@ -8,6 +8,10 @@ ENOUGH = 5.0
 """The fewest values whose range says anything of the next one."""
 _TIGHT = 0.3
 """The coefficient of variation under which a class keeps clear of 0."""
+_COARSE = 0.2
+"""A scale is coarse where its marks are more than this share of a value, or of a range, apart."""
+_GRADES_MARGIN = 1.5
+"""Grades such as 1 to 3 are no measurements, and the next may lie a whole range further out."""
 _STEP, _COARSE_STEP = 1.65, 2.05
 """The factor below such a class's range that is always allowed. On a scale so coarse that the
 lowest values are only a mark or two, the next mark down may be half."""
@@ -59,11 +63,13 @@ def _fences(
 
 
 @helper
-def _step(lowest: np.ndarray) -> float:
-    for at in range(1, len(lowest)):
-        if 0.0 < lowest[at] - lowest[at - 1] < 0.2 * lowest[at - 1]:
-            return _STEP
-    return _COARSE_STEP
+def _finest(values: np.ndarray) -> float:
+    """The smallest step between rising values."""
+    step = np.inf
+    for at in range(1, len(values)):
+        if 0.0 < values[at] - values[at - 1] < step:
+            step = values[at] - values[at - 1]
+    return step
 
 
 @helper
@@ -83,7 +89,7 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
     A range grows from the middle outward for as long as the next value is within its fences.
     """
     classes, width, depth = count.shape[0], count.shape[1], ends.shape[3]
-    middles, steps = np.empty(classes), np.zeros(classes)
+    middles, margins, steps = np.empty(classes), np.empty(classes), np.empty(classes)
     for j in range(width):
         least = floor = np.inf
         most = ceiling = -np.inf
@@ -96,10 +102,14 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
             middles[c] = ends[0, c, j, a] / 2.0 - ends[1, c, j, b] / 2.0
             deviations = np.sqrt(2.0 * np.log(max(n / (a + 1), 2.0))) - 0.75
             tight = middles[c] - ends[0, c, j, a] < _TIGHT * deviations * middles[c]
-            steps[c] = _step(ends[0, c, j]) if tight else 0.0
+            finest, core = _finest(ends[0, c, j]), -ends[1, c, j, b] - ends[0, c, j, a]
+            steps[c] = tight * (_STEP if finest < _COARSE * ends[0, c, j, a] else _COARSE_STEP)
+            margins[c] = _margin(max(n, 1.0), width)
+            if n >= 2 * ENOUGH and min(finest, _finest(ends[1, c, j]), core) > _COARSE * core:
+                margins[c] = max(margins[c], _GRADES_MARGIN)
             while a > 0 or b > 0:
                 low, high = ends[0, c, j, a], -ends[1, c, j, b]
-                below, above = _fences(low, high, middles[c], _margin(n, width), steps[c])
+                below, above = _fences(low, high, middles[c], margins[c], steps[c])
                 lower = a > 0 and ends[0, c, j, a - 1] >= below
                 higher = b > 0 and -ends[1, c, j, b - 1] <= above
                 if not (lower or higher):
@@ -112,8 +122,7 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
         for c in range(classes):
             low, high = sound[0, c, j], sound[1, c, j]
             if count[c, j] >= ENOUGH and low < high:
-                margin = _margin(count[c, j], width)
-                below, above = _fences(low, high, middles[c], margin, steps[c])
+                below, above = _fences(low, high, middles[c], margins[c], steps[c])
             elif count[c, j] > 0.0 and low > 0.0:
                 below, above = low / 3.0, high * 3.0
             elif count[c, j] > 0.0:

@@ -1,0 +1,147 @@
+"""Calls are right as often as they say, and nothing impossible is called."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import culmen
+from culmen import BayesClassifier, LinearDiscriminant, NaiveBayes, PerGroup, QuadraticDiscriminant
+from culmen.export.equation import equation
+
+pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+KINDS = [NaiveBayes, LinearDiscriminant, QuadraticDiscriminant, BayesClassifier]
+
+
+def drawn(birds, kind, size, times):
+    """The calls for the other Adelie penguins, and their sexes, from `size` of each sex."""
+    table = birds.filter(species="Adelie").drop_nulls("sex")
+    X, y = table.select("length", "depth", "flipper", "mass").to_numpy(), table["sex"].to_numpy()
+    rng, found = np.random.default_rng(size), []
+    for _ in range(times):
+        train = np.concatenate(
+            [rng.permutation(np.flatnonzero(y == c))[:size] for c in sorted(set(y))]
+        )
+        test = np.setdiff1d(np.arange(len(y)), train)
+        found.append(
+            kind()
+            .fit(X[train], y[train])
+            .decide(X[test], 0.95)
+            .with_columns(sex=pl.Series(list(y[test])))
+        )
+    return pl.concat(found)
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("size", [3, 5, 8, 15])
+def test_calls_from_few_rows_are_right_or_not_made(birds, kind, size):
+    calls = drawn(birds, kind, size, 30).filter(status="called")
+    assert (calls["decision"] != calls["sex"]).sum() <= 0.06 * calls.height
+    assert calls.height > 100 if size == 15 else size > 5 or not calls.height
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_with_fifty_rows_a_class_most_calls_are_still_made(birds, kind):
+    calls = drawn(birds, kind, 50, 10).filter(pl.col("probability") >= 0.95)
+    assert (calls["status"] == "called").mean() >= 0.85
+
+
+def test_given_parameters_need_no_allowance():
+    model = LinearDiscriminant.from_params(means={"a": 0, "b": 1}, sds=1)
+    calls = model.decide(np.linspace(-2.9, 3.9, 200)[:, None], 0.9)
+    assert ((calls["status"] == "called") == (calls["probability"] >= 0.9)).all()
+
+
+@pytest.fixture
+def thin(sexing):
+    """The penguins, with only four Gentoos sexed."""
+    X, sex = sexing
+    gentoo = np.flatnonzero((X["species"] == "Gentoo").to_numpy())
+    return X, PerGroup(LinearDiscriminant(priors="uniform"), "species").fit(
+        X, sex.clone().scatter(gentoo[4:], None)
+    )
+
+
+def test_four_birds_call_no_others(thin):
+    X, model = thin
+    calls = model.decide(X, 0.95).with_columns(X["species"])
+    assert calls.filter(species="Gentoo")["probability"].max() > 0.99
+    assert set(calls.filter(status="called")["species"]) == {"Adelie", "Chinstrap"}
+
+
+def test_sound_groups_keep_their_equations(thin):
+    rules = equation(thin[1].model_)
+    assert list(rules) == ["Adelie", "Chinstrap"] and "too few rows" in rules.refused["Gentoo"]
+    assert "Where species is Gentoo" in str(rules) and "too few rows" in str(rules)
+
+
+def test_coverage_counts_the_calls_that_would_be_made(measured):
+    X, y = measured
+    rows = [*range(4), *range(160, 164)]
+    result = culmen.evaluate(LinearDiscriminant(), X[rows, :2], y[rows])
+    assert result.coverage.filter(certainty=0.95)["called"].item() == 0
+
+
+@pytest.fixture(scope="module")
+def mistyped(measured):
+    """Several typos in each column, which widen the classes and hide each other."""
+    X, y = measured
+    cells = X.to_numpy().astype(float)
+    for j in range(4):
+        cells[[10 + j, 50 + j, 200 + j], j] *= 10
+        cells[[90 + j, 300 + j], j] /= 10
+    return pl.DataFrame(cells, X.columns), y
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_impossible_values_are_atypical_despite_typos(measured, mistyped, kind, tmp_path):
+    X = measured[0]
+    kind().fit(*mistyped).save(tmp_path / "m.json")
+    model = culmen.load(tmp_path / "m.json")
+    assert model.model_.ranges["mass"] == (2700, 6300)
+    assert (model.decide(X)["status"] == "atypical").mean() <= 0.01
+    for name in X.columns:
+        for factor in (10, 0.1, -1):
+            slipped = X.with_columns(pl.col(name) * factor)
+            for rows in (slipped, slipped.select(name)):
+                assert (model.decide(rows)["status"] == "atypical").all()
+            found = model.explain(slipped[0])
+            assert (found.status, found.out_of_line) == ("atypical", (name,))
+
+
+def test_limits_do_not_depend_on_the_batches(mistyped):
+    X, y = mistyped
+    model = NaiveBayes()
+    for start in range(0, len(y), 7):
+        model.partial_fit(X[start : start + 7], y[start : start + 7])
+    assert model.model_.limits == NaiveBayes().fit(X, y).model_.limits
+
+
+def test_limits_outlast_saving_and_learning_more(measured, tmp_path):
+    X, y = measured
+    NaiveBayes().fit(X, y).save(tmp_path / "m.json")
+    model = culmen.load(tmp_path / "m.json").partial_fit(X[:2], y[:2])
+    assert model.model_.limits == NaiveBayes().fit(X, y).model_.limits
+
+
+def test_a_rare_grade_and_a_rare_class_are_possible():
+    rng, y = np.random.default_rng(0), (np.arange(40_000) % 2000 == 7) * 1
+    X = np.column_stack([rng.normal(50 + 900 * y, 5), rng.integers(1, 3, len(y))])
+    X[:3, 1] = 3
+    model = NaiveBayes().fit(X, y)
+    assert (model.decide(X[(y == 1) | (X[:, 1] == 3)])["typicality"] > 0).all()
+
+
+def test_several_gross_typos_are_all_found(mistyped):
+    rows = {start + j for start in (10, 50, 200, 90, 300) for j in range(4)}
+    result = culmen.evaluate(LinearDiscriminant(), *mistyped)
+    assert rows <= set(result.suspects["row"]) and len(result.suspects) <= len(rows) + 2
+    assert "the farthest 5" in result.text()
+
+
+def test_a_row_must_fit_the_class_that_it_would_be_given():
+    means, sds = {"common": [0.0], "rare": [6.0]}, {"common": [1.0], "rare": [1.0]}
+    model = QuadraticDiscriminant.from_params(means=means, sds=sds, priors=[1e6, 1])
+    call = model.decide([[4.0]]).row(0, named=True)
+    assert model.typicality([[4.0]])[0, 1] > 0.01
+    assert (call["likeliest"], call["status"]) == ("common", "atypical")
+    assert call["typicality"] == model.typicality([[4.0]])[0, 0]

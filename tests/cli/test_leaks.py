@@ -64,7 +64,7 @@ def test_subjects_are_no_feature_and_are_held_out_whole(fit, rng, labels, shuffl
     assert found["accuracy"] == fit(frame, "--model quadratic --groups próbka")["accuracy"]
     assert fit(frame, "--model quadratic --groups none")["accuracy_interval"][0] > 0.6
     result = culmen.evaluate(culmen.QuadraticDiscriminant(), frame, "y")
-    assert result.left_out == found["left_out"] and is_chance(result.to_dict())
+    assert (result.left_out, result.accuracy) == (found["left_out"], found["accuracy"])
 
 
 def test_the_default_model_is_not_sure_of_strangers(rng):
@@ -128,6 +128,9 @@ FORMULAS = {
     "sum": lambda a, b, y: a - 0.4 * b + 3 * y,
     "power": lambda a, b, y: ((0.02 + 0.004 * y) * a**2 * b).round(1),
     "product with the class": lambda a, b, y: a * y,
+    "ratio and offset": lambda a, b, y: (64 - 20 * a / b + 5 * y).round(1),
+    "difference and product": lambda a, b, y: ((45 - a) * b / 7 * (1 - 0.15 * y)).round(2),
+    "coarsely rounded": lambda a, b, y: (0.6 * a + 0.5 * b + 3 * y).round(),
 }
 
 
@@ -215,6 +218,39 @@ def test_real_predictors_stay(cli, fit, rng):
     assert found["left_out"] == {} and "groups" not in found["method"]
     assert "tells the classes apart on its own" in " ".join(found["notes"])
     assert "island" in json.loads(cli("fit penguins.csv --target species --json").out)["columns"]
+
+
+@pytest.mark.parametrize(
+    ("values", "softness"),
+    [
+        (np.repeat(np.arange(20) * 5, 10), 12.0),
+        (np.repeat(np.arange(26, 36), 20), 0.33),
+        (np.random.default_rng(0).integers(15, size=200), 0.3),
+    ],
+)
+def test_a_dose_is_no_subject(fit, rng, values, softness):
+    y = rng.logistic(values, softness) > (values.min() + values.max()) / 2
+    found = fit(table(noise(rng, 200)[0], y * 1, dosis=values))
+    assert found["left_out"] == {} and found["method"] == "exact leave-one-out"
+
+
+@pytest.mark.parametrize("kind", ["clock", "ties", "tens", "decimals"])
+def test_other_numberings(fit, rng, kind):
+    at = np.arange(160)
+    numbers = {
+        "clock": 45000 + rng.random(160).cumsum().round(3),
+        "ties": np.sort(rng.integers(400, size=160)),
+        "tens": 10 * at,
+        "decimals": at // 20 + (at // 4 % 5 + 1) / 10,
+    }
+    frame = table(*noise(rng), volg=numbers[kind])
+    found = fit(frame.sample(frac=1, random_state=0) if kind == "tens" else frame)
+    assert list(found["left_out"]) == ["volg"] and is_chance(found)
+
+
+def test_a_large_count_is_no_unix_time(fit, rng):
+    X, y = noise(rng)
+    assert fit(table(X, y, bases=rng.normal(1.3e9 + 3e8 * y, 1e8).round()))["left_out"] == {}
 
 
 def test_the_account_says_how_to_overrule(cli):

@@ -22,7 +22,6 @@ from culmen.model.model import Model
 pytestmark = [
     pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork"),
     pytest.mark.filterwarnings("ignore:.*fork"),
-    pytest.mark.filterwarnings("ignore::culmen.DataWarning"),
 ]
 
 
@@ -66,7 +65,7 @@ def sheet(tmp_path):
     return tmp_path / "it.csv"
 
 
-def test_polars_is_refused_after_read(sheet, monkeypatch):
+def test_polars_is_refused_after_read(sheet, monkeypatch, quiet):
     monkeypatch.setattr(forks, "QUERY_PATIENCE", 0.1)
     table, model = culmen.read(sheet), culmen.LinearDiscriminant()
     lazy, arrow = table.lazy(), table.to_arrow()
@@ -81,7 +80,7 @@ def test_polars_is_refused_after_read(sheet, monkeypatch):
         lambda: model.predict(arrow),
         lambda: model.decide(table),
         lambda: model.fit(frame[["wing"]], labels),
-        lambda: culmen.evaluate(model, frame, "kind", groups=False, keep="wing").to_dict(),
+        lambda: culmen.evaluate(model, frame, "kind").to_dict(),
         culmen.penguins,
     ):
         assert 'get_context("spawn")' in forked(work)

@@ -145,3 +145,23 @@ def test_a_row_must_fit_the_class_that_it_would_be_given():
     assert model.typicality([[4.0]])[0, 1] > 0.01
     assert (call["likeliest"], call["status"]) == ("common", "atypical")
     assert call["typicality"] == model.typicality([[4.0]])[0, 0]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_small_weights_are_still_rows(kind, tmp_path):
+    y = np.arange(400) % 2
+    X = np.random.default_rng(0).normal(size=(400, 4)) + 6 * y[:, None]
+    kind().fit(X, y, np.full(400, 0.01)).save(tmp_path / "m.json")
+    model = culmen.load(tmp_path / "m.json")
+    assert (model.decide(X, 0.95)["status"] == "called").mean() > 0.99
+    np.testing.assert_allclose(model.model_.cases, 200)
+    if kind is not BayesClassifier:
+        np.testing.assert_allclose(
+            model.partial_fit(X, y, None, np.full(400, 0.01)).model_.cases, 400
+        )
+
+
+def test_more_columns_than_rows_can_still_call():
+    y = np.arange(200) % 2
+    X, new = np.random.default_rng(0).normal(size=(2, 200, 400)) + 3 * y[:, None]
+    assert (LinearDiscriminant().fit(X, y).decide(new, 0.95)["status"] == "called").mean() > 0.99

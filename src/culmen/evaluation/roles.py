@@ -76,6 +76,10 @@ def reviewed(
     subjects = None
     if found.subjects is not None and not grouped:
         subjects = column_of(batch, names.index(found.subjects))
+        if levels := batch.schema.levels.get(found.subjects):
+            # By name, so that they are dealt as if the caller had given the column as `groups`.
+            known = np.where(subjects >= 0, subjects, -1).astype(np.intp)
+            subjects = np.array([*levels, None], object)[known]
         notes.append(f"{found.held_out_together} If they are independent, give groups=False.")
     kept = [j for j, name in enumerate(names) if name not in left_out]
     return Reviewed(kept, subjects, left_out, notes)

@@ -131,8 +131,8 @@ def _single(
             model = learn(batch.select(selection.ranking.subsets[0]), recipe, design.n_jobs)
             model = model if batch.schema.named else widened(model, batch.schema)
     assert model is not None
-    if given is None and design.units is not None:
-        model = replace(model, cases=cases(batch, design.units))
+    if given is None and design.units and (subjects := cases(batch, design.units)) is not None:
+        model = replace(model, cases=subjects)
     held = held_out(tested, recipe, design, None if given else model, choose)
     result = Evaluation(batch, model, *held, design.frequencies, design.units, selection)
     result.n_jobs = design.n_jobs

@@ -89,4 +89,8 @@ def summarize(batch: Batch, kind: Kind, n_jobs: int | None = None) -> Summary:
     if numeric := schema.groups.get("normal"):
         own = batch if len(schema.groups) == 1 else batch.select(numeric)
         summary = structs.replace(summary, extremes=Extremes.of(own))
+    if batch.weights.min(initial=1.0) < 1:
+        light = np.minimum(batch.weights, 1.0)
+        slack = replace(batch, weights=light * (1 - light)).class_weights()
+        summary = structs.replace(summary, slack=slack if slack.any() else None)
     return summary.pruned()

@@ -29,6 +29,8 @@ _MISTRUST = 160.0
 """Over the cases, how many times its expected noise is taken off a squared distance."""
 _LENT = 3.0
 """How many times over other classes can add to the cases behind a call, if they share a spread."""
+_BORROWED = 0.5
+"""The share of their cases that count, where they are too few for a covariance of their own."""
 _COMPARED = 200
 """The most classes whose distances from each other are looked at."""
 _SUREST = 700.0
@@ -81,8 +83,9 @@ def _footing(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return cases, np.maximum(cases / 2, 1.0), np.ones(len(rows))
     df, width = _spread(model, rows)
     df = df if kind == "linear" else 2 / (1 / df + 1 / np.maximum(rivals - 1, 1.0))
-    # A covariance uses up a degree of freedom for each column, unless it is shrunk.
-    spare = np.maximum(np.maximum(df - width + 1, 1.0) / df, np.sqrt(model.recipe.shrinkage))
+    # A covariance uses up a degree of freedom for each column, unless it is shrunk or borrowed.
+    spare = np.where(df < width, _BORROWED, (df - width + 1) / df)
+    spare = np.maximum(spare, np.sqrt(model.recipe.shrinkage))
     found = (
         [] if len(rows) > _COMPARED else [t.density.separation() for t in model.terms if t.weight]
     )
@@ -103,6 +106,6 @@ def _spread(model: Model, rows: np.ndarray) -> tuple[np.ndarray, int]:
     for term in model.terms:
         if term.weight and (found := term.density.degrees_of_freedom()) is not None:
             # Gaps take some away, and pooling adds some. Borrowed spread is no evidence.
-            scaled = found[0] * np.minimum(rows / np.maximum(model.counts, 1e-9), 1.0)
+            scaled = found[0] * rows / np.maximum(model.counts, 1e-300)
             df, width = scaled if model.recipe.pooling else np.minimum(df, scaled), found[1]
     return np.maximum(df, 1.0), width

@@ -92,6 +92,7 @@ def estimate(
         summary.blocks,
         limits,
         summary.indicators,
+        summary.cases,
     )
 
 

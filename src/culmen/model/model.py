@@ -62,7 +62,7 @@ class Model(Record, frozen=True):
     indicators: Indicators = field(default_factory=dict)
     """The categories that a linear model takes as 0/1 columns."""
     cases: np.ndarray | None = None
-    """The subjects in each class, where they are known to be fewer than `counts`."""
+    """The subjects in each class, if repeats or weights below 1 make them other than `counts`."""
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -100,8 +100,11 @@ class Model(Record, frozen=True):
             for name in names
         ]
         extent = Extent(*np.array(known).T) if names else None
+        counts, slack = self.counts, None
+        if self.cases is not None and (self.cases > counts).any():
+            slack = counts * np.maximum(1 - counts / np.maximum(self.cases, 1e-300), 0.0)
         return Summary(
-            self.schema, self.classes, self.counts, self.learned, self.indicators, None, extent
+            self.schema, self.classes, counts, self.learned, self.indicators, None, extent, slack
         )
 
     @property

@@ -36,6 +36,16 @@ class Summary(Record, frozen=True):
     extremes: Extremes | None = None
     extent: Extent | None = None
     """What `settled` has made of extremes."""
+    slack: np.ndarray | None = None
+    """By class, the sum of w(1 - w) over the weights below 1, if there are any."""
+
+    @property
+    def cases(self) -> np.ndarray | None:
+        """Kish's effective number of rows, where weights below 1 make `counts` too few."""
+        if self.slack is None:
+            return None
+        squares = np.maximum(self.counts - self.slack, 1e-12 * self.counts)
+        return np.asarray(self.counts * (self.counts / np.where(squares > 0, squares, 1.0)))
 
     def over(self, schema: Schema, classes: tuple[Label, ...]) -> Summary:
         """The same summary over other classes and levels."""
@@ -49,7 +59,10 @@ class Summary(Record, frozen=True):
         blocks = {family: block.place(placement) for family, block in self.blocks.items()}
         counts = placed(self.counts, placement.classes)
         extremes = self.extremes and self.extremes.place(placement.classes)
-        return Summary(schema, classes, counts, blocks, self.indicators, extremes, self.extent)
+        slack = None if self.slack is None else placed(self.slack, placement.classes)
+        return Summary(
+            schema, classes, counts, blocks, self.indicators, extremes, self.extent, slack
+        )
 
     def coded_as(self, new: Indicators) -> Summary:
         """The same summary with fewer categories as 0/1 columns, or more levels of them."""
@@ -73,9 +86,9 @@ class Summary(Record, frozen=True):
             for family, block in first.blocks.items()
         }
         extremes, extent = _both(first.extremes, second.extremes), _both(self.extent, other.extent)
-        return Summary(
-            schema, classes, first.counts + second.counts, blocks, coding, extremes, extent
-        )
+        counts, slacks = first.counts + second.counts, (first.slack, second.slack)
+        slack = np.sum(some, axis=0) if (some := [s for s in slacks if s is not None]) else None
+        return Summary(schema, classes, counts, blocks, coding, extremes, extent, slack)
 
     def pruned(self) -> Summary:
         """Without the classes and levels that no row with any weight has."""

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from culmen.blocks.base import new_scores
+from culmen.blocks.correlated import Correlated
 from culmen.blocks.families import AnyDensity
 from culmen.blocks.offset import Offset
 from culmen.kernels import reshape
@@ -107,9 +108,18 @@ class StandIns(Record, frozen=True):
 
     @cached_property
     def rivals(self) -> list[list[int]]:
-        """For each, the earlier ones that may have filled the same gaps."""
-        sets = [set(own) for own in self.sources]
-        return [[i for i in range(at) if sets[i] & own] for at, own in enumerate(sets)]
+        """For each, the earlier ones that may have filled the same gaps.
+
+        One that says the very same is listed once for each source, as it leaves nothing to fill.
+        """
+        sets, density = [set(own) for own in self.sources], self.term.density
+        assert isinstance(density, Correlated)
+        matrix = density.covariance[0, -len(sets) :, -len(sets) :]
+        same = matrix**2 > 0.99999 * np.outer(matrix.diagonal(), matrix.diagonal())
+        return [
+            [i for i in range(at) if sets[i] & own for _ in range(len(own) if same[i, at] else 1)]
+            for at, own in enumerate(sets)
+        ]
 
     def needed(self, values: Values) -> tuple[np.ndarray, Columns]:
         """The rows in which one stands in, and their inputs with the idle ones blanked."""
@@ -217,6 +227,6 @@ class Term(Record, frozen=True):
             )
             if not fits or wide.stand_ins or not all(0 <= j < count for j in chain(*sources)):
                 raise ValueError("a term's stand-ins do not match its columns")
-            if type(wide.density) is not type(self.density):
+            if not type(wide.density) is type(self.density) is Correlated:
                 raise ValueError("a term's stand-ins have another kind of density")
             wide.check(classes, width)

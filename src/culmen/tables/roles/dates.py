@@ -38,7 +38,9 @@ def is_numbered_date(column: Column, survey: Survey) -> bool:
     """Of whole numbers: years, 20240317, Unix time, or the months and days beside the years."""
     if hints_at_date(column) or _is_year_month_day(column.distinct):
         return True
-    if _is_year(column) or _is_unix_time(column):
+    if _is_unix_time(column):
+        return len(column.distinct) <= 12 or not survey.tapers(column)
+    if _is_year(column):
         if len(column.distinct) <= 12:
             return True
         to_come = LAST_YEAR >= column.distinct[-1] > date.today().year + 1

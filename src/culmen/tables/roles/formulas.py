@@ -2,7 +2,7 @@
 
 Such a column follows from others within each class as exactly as its rounding allows, and no one
 formula serves all the classes. Linear formulas are looked for, and linear ones in logarithms,
-which are products, ratios and powers.
+which are products, ratios and powers; then any smooth one of a few columns, as a polynomial.
 """
 
 from collections.abc import Iterator
@@ -10,21 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from culmen.tables.roles.exactness import (
+    APART,
+    SPARE,
+    UNEXPLAINED,
+    curved_error,
+    linear_error,
+    regress,
+)
 from culmen.tables.roles.survey import Survey
 
 _CLASSES, _ROWS, _COLUMNS = 8, 400, 200
 """How much of a table is looked at: the largest classes, rows of each, columns from both ends."""
 _INPUTS, _GAPPY_INPUTS = 10, 4
-_SPARE = 4
-"""The rows that a class must have beyond the terms of its formula."""
-_UNEXPLAINED = 0.01
-"""The share of its variance that rounding may leave of a computed column."""
 _GAPPY_UNEXPLAINED = 0.15
 """Correlations over different rows disagree, so with gaps more formulas get a closer look."""
-_KEPT = 0.95
-"""The share of rows that must obey. Somebody may have typed over the others."""
-_APART = 5.0
-"""How many times worse than a formula for each class one for all must fit."""
+_CURVED_INPUTS, _CURVED_TRIES = 4, 8
+_CURVED_UNEXPLAINED = 0.15
+"""The share of its variance that a straight line may leave of a curved formula."""
 
 
 class _Formula(NamedTuple):
@@ -42,7 +45,7 @@ def computed_from_class(survey: Survey) -> dict[str, list[str]]:
     if len(columns) > _COLUMNS:
         columns = columns[: _COLUMNS // 2] + columns[-_COLUMNS // 2 :]
     sizes = np.bincount(survey.codes + 1, minlength=survey.classes + 1)[1:]
-    largest = [c for c in np.argsort(-sizes, kind="stable")[:_CLASSES] if sizes[c] >= _SPARE + 2]
+    largest = [c for c in np.argsort(-sizes, kind="stable")[:_CLASSES] if sizes[c] >= SPARE + 2]
     if len(columns) < 2 or len(largest) < 2:
         return {}
     rows = [np.flatnonzero(survey.codes == c)[:: 1 + (sizes[c] - 1) // _ROWS] for c in largest]
@@ -86,10 +89,22 @@ def _class_formula(cells: np.ndarray, codes: np.ndarray) -> _Formula | None:
     positive = ~(cells <= 0).any(axis=0)
     logs = np.log(np.where(positive, cells, 1.0))
     for space in (cells, logs):
-        for columns in _proposals(space, codes):
+        for columns in _proposals(space, codes, _INPUTS, UNEXPLAINED, APART):
             rows = np.flatnonzero(~np.isnan(cells[:, columns]).any(axis=1))
-            if fit := _verified(cells[rows][:, columns], codes[rows], space is logs):
+            if fit := linear_error(cells[rows][:, columns], codes[rows], space is logs):
                 return _Formula(columns, *fit)
+    return _curved_formula(cells, np.where(positive, logs, cells), codes)
+
+
+def _curved_formula(cells: np.ndarray, logs: np.ndarray, codes: np.ndarray) -> _Formula | None:
+    """Such as body fat from mass over height squared, plus age, less so much for a man."""
+    proposed = _proposals(logs, codes, _CURVED_INPUTS, _CURVED_UNEXPLAINED, 1.5)
+    for columns in sorted(proposed, key=lambda own: (-own[0], len(own)))[:_CURVED_TRIES]:
+        rows = np.flatnonzero(~np.isnan(cells[:, columns]).any(axis=1))
+        y = cells[rows, columns[0]]
+        for space in (logs, cells):
+            if (error := curved_error(y, space[rows][:, columns[1:]], codes[rows])) is not None:
+                return _Formula(columns, error, np.zeros(len(columns)))
     return None
 
 
@@ -105,17 +120,19 @@ def _correlations(cells: np.ndarray) -> np.ndarray:
     else:
         pairs = np.maximum(seen.T @ (seen * 1.0), 1.0)
         sums = x.T @ seen
-        products = (x.T @ x - sums * sums.T / pairs) * (pairs >= _SPARE + 2)
+        products = (x.T @ x - sums * sums.T / pairs) * (pairs >= SPARE + 2)
         squares = np.maximum((x * x).T @ seen - sums * sums / pairs, 0.0)
     scale = np.sqrt(squares) * np.sqrt(squares.T)
     return np.asarray(products / np.where(scale > 0, scale, np.inf))
 
 
-def _proposals(cells: np.ndarray, codes: np.ndarray) -> Iterator[list[int]]:
+def _proposals(
+    cells: np.ndarray, codes: np.ndarray, most: int, unexplained: float, apart: float
+) -> Iterator[list[int]]:
     """Columns with the inputs that nearly explain them, by forward selection for all at once."""
     width, gappy = cells.shape[1], bool(np.isnan(cells).any())
     own = np.array([_correlations(cells[codes == c]) for c in range(codes[-1] + 1)])
-    most = min(_GAPPY_INPUTS if gappy else _INPUTS, width - 1, np.bincount(codes)[1] - _SPARE - 1)
+    most = min(_GAPPY_INPUTS if gappy else most, width - 1, np.bincount(codes)[1] - SPARE - 1)
     at = np.arange(width)
     # By (class, column to explain, possible input): what the inputs so far leave of each.
     covariance, variance = own.copy(), np.repeat(own[:, None, at, at], width, axis=1)
@@ -138,85 +155,24 @@ def _proposals(cells: np.ndarray, codes: np.ndarray) -> Iterator[list[int]]:
         covariance -= factor * factor[:, at, at, None]
         variance -= factor**2
         left -= factor[:, at, at] ** 2
-        close = left.max(axis=0) < (_GAPPY_UNEXPLAINED if gappy else _UNEXPLAINED)
+        close = left.max(axis=0) < (_GAPPY_UNEXPLAINED if gappy else unexplained)
         # Computed columns mostly stand last.
         for j in np.flatnonzero(going & close)[::-1].tolist():
-            if gappy or _differs_by_class(cells, [j, *inputs[j]], codes, left[:, j]):
+            if gappy or _differs_by_class(cells, [j, *inputs[j]], codes, apart * left[:, j]):
                 yield [j, *inputs[j].tolist()]
 
 
 def _differs_by_class(
     cells: np.ndarray, columns: list[int], codes: np.ndarray, left: np.ndarray
 ) -> bool:
-    """A quick first look, which spares most tables of related measurements a closer one."""
+    """A quick first look, which spares most tables of related measurements a closer one.
+
+    One line for all the classes must leave more than the share `left` of each one's variance.
+    """
     y = cells[:, columns[0]]
     means = np.bincount(codes, y) / np.bincount(codes)
     within = np.bincount(codes, (y - means[codes]) ** 2) @ np.maximum(left, 0.0)
-    return bool((_regress(y, cells[:, columns[1:]])[1] ** 2).sum() > _APART * within)
-
-
-def _regress(y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes and residuals."""
-    size = abs(x).max(axis=0)
-    x, y = x - x.mean(axis=0), y - y.mean()
-    reach = abs(x).max(axis=0)
-    scale = np.where(reach > 1e-13 * size, reach, np.inf)
-    slopes = np.linalg.lstsq(x / scale, y, rcond=1e-12)[0] / scale
-    return slopes, y - x @ slopes
-
-
-def _obeying(y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """The rows that fit a regression best."""
-    return np.argsort(abs(_regress(y, x)[1]))[: int(np.ceil(_KEPT * len(y)))]
-
-
-def _verified(raw: np.ndarray, codes: np.ndarray, in_logs: bool) -> tuple[float, np.ndarray] | None:
-    """The errors of a `_Formula`, if the first column is one of the others and of the class."""
-    cells, width = np.log(raw) if in_logs else raw, raw.shape[1]
-    classes = [np.flatnonzero(codes == c) for c in np.unique(codes)]
-    classes = [rows for rows in classes if len(rows) >= width + _SPARE]
-    if len(classes) < 2 or len(np.unique(raw[:, 0])) < 8:
-        return None
-    noise = _steps(raw) / np.sqrt(12) / (np.median(raw, axis=0) if in_logs else 1.0)
-    errors, roundings, spreads, kept, needed = [], [], [], [], []
-    for rows in classes:
-        rows = rows[_obeying(cells[rows, 0], cells[rows, 1:])]
-        slopes, residuals = _regress(cells[rows, 0], cells[rows, 1:])
-        errors.append(np.sqrt(residuals @ residuals / (len(rows) - width)))
-        roundings.append(noise * abs(np.append(1.0, slopes)))
-        if errors[-1] > 1.6 * np.linalg.norm(roundings[-1]):
-            return None
-        spreads.append(cells[rows, 0].std())
-        kept.append(rows)
-        parts = abs(slopes) * cells[rows, 1:].std(axis=0)
-        needed.append(np.append(True, parts > 3 * errors[-1] + 1e-6 * spreads[-1] + 1e-12))
-    error, rows = float(np.sqrt(np.mean(np.square(errors)))), np.concatenate(kept)
-    if not error < np.sqrt(_UNEXPLAINED * np.mean(np.square(spreads))):
-        return None
-    # One curved formula is nearly straight within each class, and differently so.
-    common = _regress(cells[rows, 0], _curves(raw[rows, 1:], len(rows) // 3))[1]
-    if common.std() < _APART * error + 1e-6 * abs(cells[rows, 0]).max():
-        return None
-    # An input that some class's formula does without cannot be what that formula gives.
-    return error, np.where(np.all(needed, axis=0), np.mean(roundings, axis=0), np.inf)
-
-
-def _steps(cells: np.ndarray) -> np.ndarray:
-    """The last decimal place of each column; at the finest, that of single precision."""
-    size = abs(cells).max(axis=0)
-    steps = 2e-7 * size
-    for places in range(8, -1, -1):
-        on_grid = (abs(cells - np.round(cells, places)) <= 1e-7 * abs(cells)).all(axis=0)
-        steps = np.where(on_grid, np.maximum(10.0**-places, 2e-7 * size), steps)
-    return np.asarray(steps)
-
-
-def _curves(x: np.ndarray, most: int) -> np.ndarray:
-    """Terms in which any smooth function of a few columns can be written, the plainest first."""
-    z = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-300)
-    first, second = np.triu_indices(x.shape[1])
-    terms = [x, np.log(x[:, (x > 0).all(axis=0)]), z[:, first] * z[:, second], z**3]
-    return np.column_stack(terms)[:, : max(most, 2 * x.shape[1])]
+    return bool((regress(y, cells[:, columns[1:]])[1] ** 2).sum() > within)
 
 
 def _culprit(formula: _Formula, cells: np.ndarray, codes: np.ndarray) -> int:
@@ -244,7 +200,7 @@ def _unexplained_separation(cells: np.ndarray, codes: np.ndarray, j: int, kin: l
     closeness = (xy / xx) * (xy / yy)
     # Another column of the same formula is no witness.
     exact = _correlations(cells[codes == 0])[j] ** 2 > 0.9999
-    closeness[exact | (sizes.min(axis=0) < 2 * _SPARE)] = closeness[kin] = 0.0
+    closeness[exact | (sizes.min(axis=0) < 2 * SPARE)] = closeness[kin] = 0.0
     k = int(closeness.argmax()) if closeness.max() > 0.1 else j
     apart = y_means[:, k] - (k != j) * xy[k] / xx[k] * x_means[:, k]
     return float(apart.std() / np.sqrt(yy[k] / seen[:, k].sum()))

@@ -41,12 +41,15 @@ def numbers_rows(column: Column, survey: Survey) -> bool:
     if len(cells) >= _FEWEST and cells[0] != cells[1] and not column.is_whole:
         # A clock, or a position along a transect.
         step = cells[1] - cells[0]
-        return abs(cells[2] - cells[1] - step) < 1e-6 * abs(step) and _is_even(np.diff(cells))
+        if abs(cells[2] - cells[1] - step) < 1e-6 * abs(step) and _is_even(np.diff(cells)):
+            return True
+    if _follows_the_sheet(column, survey):
+        return True
     if not column.is_whole or hints_at_identifier(column):
         return column.is_whole
     if len(column.distinct) < _FEWEST:
         return False
-    if _only_rises(column, survey) or _never_meet(np.diff(np.sort(cells))):
+    if _only_rises(column, survey) or _never_meet(_in_units(np.diff(np.sort(cells)))):
         return True
     # In a table of counts, a measurement too has each of its values once in each class.
     return not survey.weighted and (_counts_up(column) or _never_meet_in_a_class(column, survey))
@@ -54,6 +57,26 @@ def numbers_rows(column: Column, survey: Survey) -> bool:
 
 def _is_even(steps: np.ndarray) -> bool:
     return bool(np.mean(abs(steps - steps[0]) < 1e-6 * abs(steps[0])) >= 0.9)
+
+
+def _in_units(steps: np.ndarray) -> np.ndarray:
+    """Rows may be numbered 10, 20, 30."""
+    unit = steps[steps > 0].min()
+    return steps / unit if not (steps % unit).any() else steps
+
+
+def _follows_the_sheet(column: Column, survey: Survey) -> bool:
+    """A clock, or numbers with ties, that run on while the classes come one after another."""
+    steps = np.diff(column.cells)
+    if len(steps) < 2 * _FEWEST or min((steps < 0).mean(), (steps > 0).mean()) > 0.02:
+        return False
+    if 2 * np.count_nonzero(steps) < len(steps) or not _is_sorted_by_class(survey):
+        return False
+    return not (survey.varies_with_others(column) or survey.tapers(column))
+
+
+def _is_sorted_by_class(survey: Survey) -> bool:
+    return runs(survey.codes[survey.codes >= 0]) <= 2 * survey.classes
 
 
 def _only_rises(column: Column, survey: Survey) -> bool:
@@ -67,8 +90,7 @@ def _only_rises(column: Column, survey: Survey) -> bool:
     if survey.varies_with_others(column):
         return False
     # Where the classes come one after another, the order alone would tell them apart.
-    sorted_by_class = runs(survey.codes[survey.codes >= 0]) <= 2 * survey.classes
-    return sorted_by_class or not survey.tapers(column)
+    return _is_sorted_by_class(survey) or not survey.tapers(column)
 
 
 def _never_meet(steps: np.ndarray) -> bool:

@@ -62,24 +62,60 @@ def nesting(whole: Column, survey: Survey, may_change_class: bool) -> Nesting | 
         return None
     pairs = _pairs(column, codes)
     if pairs.same_value > _MIXED * pairs.anywhere or pairs.repeats * pairs.anywhere < 3:
-        return "subject" if may_change_class and _is_panel(whole, survey) else None
+        panel = may_change_class and _is_panel(whole, survey)
+        return "subject" if panel and not _is_graded(whole, survey, pairs) else None
     if column.counts.max() > count / 2 and distinct >= _MANY:
         return None  # Mostly one value, such as 0 or "none".
     if column.is_text:
         labels = distinct >= _MANY or (not pairs.same_value and _are_codes(column))
     else:
-        labels = _are_labels(whole, survey, pairs)
+        labels = _are_labels(whole, survey, pairs) and not _is_graded(whole, survey, pairs)
     if not labels:
         return None
-    if not column.is_text and (not column.is_whole or _is_measured(whole, survey)):
+    if not column.is_text and _is_measured(whole, survey):
         return "trait" if distinct >= _MANY else None
     usual = np.median(np.bincount(pairs.classes, minlength=survey.classes))
     return "subject" if usual >= _PER_CLASS else "batch"
 
 
 def _is_measured(column: Column, survey: Survey) -> bool:
-    rising = (np.diff(column.cells) >= 0).all()
-    return not rising and survey.varies_with_others(column) and survey.tapers(column)
+    if not column.is_whole:
+        return not _steps_evenly(column)
+    return not _rises(column) and survey.varies_with_others(column) and survey.tapers(column)
+
+
+def _steps_evenly(column: Column) -> bool:
+    """As 1.1, 1.2, 1.3, 2.1 do."""
+    steps = np.diff(column.distinct)
+    return bool(np.mean(steps < 1.001 * steps.min()) >= 0.7)
+
+
+def _rises(column: Column) -> bool:
+    return bool((np.diff(column.cells) >= 0).all())
+
+
+def _is_graded(whole: Column, survey: Survey, pairs: _Pairs) -> bool:
+    """Whether the class changes by degrees along a column, as with a dose or an age.
+
+    Subjects numbered class by class change at a stroke, and slips in their labels fall anywhere.
+    """
+    column, codes = survey.labelled(whole)
+    if column.is_text or _rows_resemble(whole, survey):
+        return False
+    if pairs.same_value > _MIXED * pairs.anywhere:
+        if pairs.same_value < 0.8 * pairs.next_value:
+            return False  # Each value has a bent of its own.
+        place = column.ranks - column.ranks.mean()
+        trend = (np.bincount(codes, place) ** 2 / np.maximum(np.bincount(codes), 1)).sum()
+        return bool(trend / place.var() > 3 * survey.classes + 5)
+    strays = column.ranks[codes != pairs.classes[column.ranks]]
+    borders = np.flatnonzero(np.diff(pairs.classes)) + 0.5
+    if not len(strays) or not 0 < len(borders) <= survey.classes + 1:
+        return False
+    after = np.searchsorted(borders, strays)
+    nearest = borders[np.clip([after - 1, after], 0, len(borders) - 1)]
+    near = abs(nearest - strays).min(axis=0) < max(1.0, len(column.distinct) / 8)
+    return bool(near.mean() >= 0.75 and (near.sum() > 1 or len(column.distinct) < _PANEL))
 
 
 def _are_codes(column: Column) -> bool:
@@ -98,7 +134,11 @@ def _are_labels(whole: Column, survey: Survey, pairs: _Pairs) -> bool:
     if erratic and pairs.next_value > 5 * pairs.same_value:
         return pairs.repeats * pairs.next_value >= 6
     if not column.is_whole:
-        return False
+        if distinct < _MANY or not _steps_evenly(column) or survey.varies_with_others(whole):
+            return False
+        return _rows_resemble(whole, survey) or (_rises(column) and not survey.tapers(whole))
+    if _lie_apart(column, pairs.classes) and not _is_contiguous(column):
+        return _rows_resemble(whole, survey)
     if _is_balanced(column) and distinct >= _MANY:
         return True
     if not pairs.same_value and _are_batch_numbers(column, pairs.classes):
@@ -111,6 +151,14 @@ def _are_labels(whole: Column, survey: Survey, pairs: _Pairs) -> bool:
     from_one = from_one and column.counts.max() <= 4 * np.quantile(column.counts, 0.25)
     laid_out = _is_contiguous(column) and not pairs.same_value
     return (laid_out or from_one) and not (distinct >= _MANY and survey.tapers(whole))
+
+
+def _lie_apart(column: Column, classes: np.ndarray) -> bool:
+    """Small counts, with a gap between the classes that no numbering would have left."""
+    steps, between = np.diff(column.distinct), np.diff(classes) != 0
+    if column.distinct[-1] >= 100 or not 0 < between.sum() < len(np.unique(classes)):
+        return False
+    return bool((steps[between] > 1).all() and (steps[~between] == 1).all())
 
 
 def _are_batch_numbers(column: Column, classes: np.ndarray) -> bool:

@@ -44,9 +44,10 @@ def check_certainty(certainty: Any) -> None:
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
     """Of each row's likeliest class against all the others, whose sum keeps its digits."""
-    top = probabilities.max(axis=1)
-    rest = np.where(probabilities < top[:, None], probabilities, 0.0).sum(axis=1)
-    rest = np.where(top < 0.9, 1 - top, rest)
+    others, likeliest = np.array(probabilities), probabilities.argmax(axis=1)[:, None]
+    top = np.take_along_axis(others, likeliest, axis=1)[:, 0]
+    np.put_along_axis(others, likeliest, 0.0, axis=1)
+    rest = np.where(top < 0.9, 1 - top, np.einsum("ij->i", others))
     with np.errstate(divide="ignore"):
         return np.asarray(np.minimum(np.log(top) - np.log(rest), _SUREST))
 

@@ -66,10 +66,10 @@ class Verdicts(NamedTuple):
 
 def is_sure(model: Model, probabilities: np.ndarray, certainty: float) -> np.ndarray:
     """Whether each row's likeliest class has the odds that the model needs for `certainty`."""
-    required = required_odds(model, certainty)
-    sure = probabilities.max(axis=1, initial=0.0) >= certainty
+    required, likeliest = required_odds(model, certainty), probabilities.argmax(axis=1)
+    sure = np.take_along_axis(probabilities, likeliest[:, None], axis=1)[:, 0] >= certainty
     if certainty > 0.5 and not model.is_given:
-        sure &= log_odds(probabilities) >= required[probabilities.argmax(axis=1)]
+        sure &= log_odds(probabilities) >= required[likeliest]
     return np.asarray(sure)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from culmen.kernels.jit import helper, kernel
+from culmen.kernels.lanes import WIDTH, load, padded, scratch, some, store, where
 
 ENOUGH = 5.0
 """The fewest values whose range says anything of the next one."""
@@ -21,22 +22,31 @@ lowest values are only a mark or two, the next mark down may be half."""
 def gather(
     cells: np.ndarray, codes: np.ndarray, repeats: np.ndarray, count: np.ndarray, ends: np.ndarray
 ) -> None:
-    """Keep the lowest values in ends[0, class, column], and the highest, negated, in ends[1]."""
-    last = ends.shape[3] - 1
+    """Put the lowest values in ends[0, class, column], and the highest, negated, in ends[1]."""
+    classes, width, depth = ends.shape[1], ends.shape[2], ends.shape[3]
+    # A row and its negative lie side by side, and each lane keeps its lowest values in order.
+    lanes = padded(2 * width)
+    line, kept = scratch(lanes, np.inf), scratch(classes * depth * lanes, np.inf)
     for row in range(len(cells)):
-        c = codes[row]
-        for j in range(cells.shape[1]):
-            if cells[row, j] == cells[row, j]:
-                count[c, j] += repeats[row]
-                for side in range(2):
-                    x, left = cells[row, j] * (1.0 - 2.0 * side), repeats[row]
-                    while left >= 1.0 and x < ends[side, c, j, last]:
-                        at = last
-                        while at > 0 and x < ends[side, c, j, at - 1]:
-                            ends[side, c, j, at] = ends[side, c, j, at - 1]
-                            at -= 1
-                        ends[side, c, j, at] = x
-                        left -= 1.0
+        c, times = codes[row], repeats[row]
+        for j in range(width):
+            x = cells[row, j]
+            line[j], line[width + j] = x, -x
+            count[c, j] += times if x == x else 0.0
+        for _ in range(int(min(times, depth))):
+            for lane in range(0, lanes, WIDTH):
+                value, first = load(line, lane), c * depth * lanes + lane
+                if some(value < load(kept, first + (depth - 1) * lanes)):
+                    for at in range(first, first + depth * lanes, lanes):
+                        old = load(kept, at)
+                        lower = value < old
+                        store(kept, at, where(lower, value, old))
+                        value = where(lower, old, value)
+    for c in range(classes):
+        for at in range(depth):
+            for j in range(width):
+                ends[0, c, j, at] = kept[(c * depth + at) * lanes + j]
+                ends[1, c, j, at] = kept[(c * depth + at) * lanes + width + j]
 
 
 @helper

@@ -17,9 +17,10 @@ from culmen.tables.batch import Batch
 
 DEPTH = 8
 """The values kept at each end of a class. Fewer typos than this, at one end, can be set apart."""
-_CELLS, _ROWS = 1 << 15, 600
-"""Of a large batch, about so many cells are looked at, and at least so many rows of each class."""
-_WIDEST, _TABLE = 256, 1 << 16
+_CELLS, _ROWS, _CLASS_ROWS = 1 << 14, 1_200, 32
+"""A large batch is sampled, to the largest of so many cells, rows, and rows of each class."""
+_COPIED_CELLS = 1 << 20
+_WIDEST, _TABLE = 200, 4_096
 """Past so many columns, or classes x columns, nobody typed the table and its bounds will do."""
 
 
@@ -71,20 +72,28 @@ class Extremes(NamedTuple):
         return width <= _WIDEST and classes * width <= _TABLE
 
     @staticmethod
-    def of(batch: Batch, every_row: bool = False) -> Extremes | None:
-        """Of a batch of numeric columns; `None` if it is too wide."""
+    def of(batch: Batch) -> Extremes | None:
+        """Of a batch of numeric columns, or a sample of it; `None` if it is too wide."""
         classes, width = len(batch.classes), batch.values.width
         if not Extremes.affordable(classes, width):
             return None
-        most = batch.values.count if every_row else max(_CELLS // (classes * width), _ROWS)
-        rows = _some_rows(batch, most)
-        seen, ends = np.zeros((classes, width)), np.full((2, classes, width, DEPTH), np.inf)
-        for span in spans(len(rows), (1 << 20) // width):
-            some = rows[slice(*span)]
-            weights = batch.weights[some] if len(batch.weights) else np.ones(len(some))
-            repeats = np.maximum(np.rint(weights), weights > 0)
-            extremes.gather(batch.values.dense(some), batch.codes[some], repeats, seen, ends)
-        return Extremes(seen, ends, batch.values.count > most * classes)
+        most = max(_CELLS // (classes * width), _ROWS // classes, _CLASS_ROWS)
+        found = Extremes.of_rows(batch, _some_rows(batch, most))
+        return found._replace(sampled=batch.values.count > most * classes)
+
+    @staticmethod
+    def of_rows(batch: Batch, rows: np.ndarray) -> Extremes:
+        """Of the labelled rows at these positions."""
+        shape = len(batch.classes), batch.values.width
+        if len(rows) * shape[1] > _COPIED_CELLS:
+            halves = np.array_split(rows, 2)
+            return Extremes.of_rows(batch, halves[0]).merge(Extremes.of_rows(batch, halves[1]))
+        repeats = np.ones(len(rows))
+        if len(batch.weights):
+            repeats = np.maximum(np.rint(batch.weights[rows]), batch.weights[rows] > 0)
+        seen, ends = np.zeros(shape), np.empty((2, *shape, DEPTH))
+        extremes.gather(batch.values.dense(rows), batch.codes[rows], repeats, seen, ends)
+        return Extremes(seen, ends)
 
     def merge(self, other: Extremes) -> Extremes:
         ends = np.sort(np.concatenate([self.ends, other.ends], axis=3))[..., :DEPTH]
@@ -107,11 +116,12 @@ class Extremes(NamedTuple):
 
 def rows_with_typos(batch: Batch) -> np.ndarray:
     """The rows of a numeric batch that have a cell beyond the sound range of their class."""
-    if (extremes := Extremes.of(batch, every_row=True)) is None:
+    if not Extremes.affordable(len(batch.classes), batch.values.width):
         return np.empty(0, np.intp)
-    (low, high), rows = extremes.settle()[1], np.flatnonzero(batch.row_weights)
+    rows = np.flatnonzero(batch.row_weights)
+    low, high = Extremes.of_rows(batch, rows).settle()[1]
     found = [np.empty(0, np.intp)]
-    for span in spans(len(rows), max(1, (1 << 20) // batch.values.width)):
+    for span in spans(len(rows), max(1, _COPIED_CELLS // batch.values.width)):
         some = rows[slice(*span)]
         cells, codes = batch.values.dense(some), batch.codes[some]
         found.append(some[((cells < low[codes]) | (cells > high[codes])).any(axis=1)])

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from culmen.estimators.studies import evaluate as evaluate
     from culmen.estimators.studies import rank_features as rank_features
     from culmen.estimators.studies import separation as separation
-    from culmen.tables.reader import read as read
+    from culmen.files.reader import read as read
 
 __version__ = "0.1.0"
 
@@ -35,7 +35,7 @@ _HOMES = {
     "load": "estimators.loading",
     "penguins": "data",
     "rank_features": "estimators.studies",
-    "read": "tables.reader",
+    "read": "files.reader",
     "separation": "estimators.studies",
 }
 

@@ -8,7 +8,7 @@ import pytest
 
 from culmen.cli import run
 from culmen.data import FOLDER
-from culmen.tables.files import source
+from culmen.files import source
 
 
 class Done(NamedTuple):

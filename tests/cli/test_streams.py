@@ -108,7 +108,7 @@ def test_a_full_disk(cli, model, ending):
 
 
 def test_an_interrupt_spares_the_old_output(cli, model, stream, monkeypatch):
-    from culmen.tables.files import writers
+    from culmen.files import writers
 
     real = writers.csv_blocks
 

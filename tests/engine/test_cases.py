@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.base import clone
 
 from culmen import DataError, DataWarning, NaiveBayes, QuadraticDiscriminant, limits
-from culmen.blocks.categorical import Categorical
-from culmen.model.term import Bins, Term
+from culmen.families.categorical import Categorical
+from culmen.model.term import Term
+from culmen.model.transforms import Bins
 from culmen.tables.values import Columns
 
 

@@ -6,10 +6,10 @@ from engine.support import blobs, close, marginal_log_density, textbook, textboo
 from scipy import special, stats
 
 from culmen import LinearDiscriminant, NaiveBayes, QuadraticDiscriminant
-from culmen.blocks.base import new_scores
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.independent import ColumnMoments
-from culmen.blocks.joint import JointMoments
+from culmen.families.base import new_scores
+from culmen.families.normal.correlated import Correlated
+from culmen.families.normal.independent import ColumnMoments
+from culmen.families.normal.joint import JointMoments
 from culmen.kernels import bayes, lanes, reshape
 from culmen.kernels.jit import kernel
 from culmen.kernels.lanes import WIDTH, load, store

@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 
 from culmen import BayesClassifier, DataError, NaiveBayes, QuadraticDiscriminant
+from culmen.model.training import training_batch
 from culmen.tables import cells
-from culmen.tables.batch import Mismatches, training_batch
+from culmen.tables.convert import Mismatches
 
 ROWS = 140_000
 

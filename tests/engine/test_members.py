@@ -23,11 +23,12 @@ from culmen import (
     NaiveBayes,
     QuadraticDiscriminant,
 )
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.independent import Independent
-from culmen.blocks.mixture import Mixture
+from culmen.families.normal.correlated import Correlated
+from culmen.families.normal.independent import Independent
+from culmen.families.normal.mixture import Mixture
 from culmen.model import describe
-from culmen.model.term import Power, Term
+from culmen.model.term import Term
+from culmen.model.transforms import Power
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")

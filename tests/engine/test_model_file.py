@@ -14,10 +14,11 @@ from msgspec.structs import replace
 import culmen
 from culmen import BayesClassifier, DataError, NaiveBayes, QuadraticDiscriminant, limits
 from culmen.atomic import replacing
-from culmen.blocks.categorical import Categorical
-from culmen.blocks.mixture import Mixture
+from culmen.families.categorical import Categorical
+from culmen.families.normal.mixture import Mixture
 from culmen.model import file
-from culmen.model.term import Bins, Power, Term
+from culmen.model.term import Term
+from culmen.model.transforms import Bins, Power
 
 
 @pytest.fixture

@@ -7,11 +7,12 @@ from export import spellings, zoo
 from export.zoo import HOSTILE
 
 from culmen import DataError, DataWarning, LinearDiscriminant, NaiveBayes, PerGroup
-from culmen.blocks.categorical import Categorical
 from culmen.export import TooLarge
 from culmen.export.sql import to_sql
+from culmen.families.categorical import Categorical
 from culmen.model.grouped import Grouped
-from culmen.model.term import Lookup, Power, Term
+from culmen.model.term import Term
+from culmen.model.transforms import Lookup, Power
 
 
 def scored(database, model, table="birds"):

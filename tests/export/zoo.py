@@ -1,24 +1,27 @@
 """Every kind of model, each with awkward rows to score."""
 
 import warnings
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 import numpy as np
 import polars as pl
+from families.support import table_of
 from msgspec.structs import replace
 
 from culmen import BayesClassifier, LinearDiscriminant, NaiveBayes, QuadraticDiscriminant
-from culmen.blocks.base import Recipe
-from culmen.blocks.categorical import Categorical
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.independent import Independent
-from culmen.blocks.mixture import Mixture
-from culmen.blocks.normal import Tails
-from culmen.blocks.offset import Offset
+from culmen.families.categorical import Categorical
+from culmen.families.normal.common import Tails
+from culmen.families.normal.correlated import Correlated
+from culmen.families.normal.independent import Independent
+from culmen.families.normal.mixture import Mixture
+from culmen.families.offset import Offset
+from culmen.families.recipe import Recipe
+from culmen.families.registry import FAMILIES
 from culmen.model.model import Model, Unmeasured
-from culmen.model.term import Bins, Lookup, Power, Term
-from culmen.tables.batch import scoring_values
+from culmen.model.term import Term
+from culmen.model.transforms import Bins, Lookup, Power
+from culmen.tables.convert import scoring_values
 from culmen.tables.schema import Schema
 
 SIZES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
@@ -74,6 +77,11 @@ def _redundant(estimator):
     birds = penguins()
     X = birds.select(*SIZES[:3], bill=pl.col(SIZES[0]) + 2 * pl.col(SIZES[1]))
     return fit(estimator, X, birds["species"]), with_gaps(X[::12], 0.4)
+
+
+def _family(family, estimate):
+    X, y = table_of(family)
+    return fit(NaiveBayes(families=family.name, estimate=estimate), X, y), with_gaps(X[:25])
 
 
 def _counts(families):
@@ -179,6 +187,8 @@ CASES = {
     ),
     "stand-in-linear": lambda: _redundant(LinearDiscriminant()),
     "stand-in-quadratic-t": lambda: _redundant(QuadraticDiscriminant(estimate="predictive")),
+    **{f"family-{name}": partial(_family, f, "unbiased") for name, f in FAMILIES.items()},
+    "lognormal-t": lambda: _family(FAMILIES["lognormal"], "predictive"),
     "poisson": lambda: _counts("poisson"),
     "multinomial": lambda: _counts("multinomial"),
     "poisson-and-normal": lambda: _counts({"column_0": "poisson", "column_1": "categorical"}),

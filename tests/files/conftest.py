@@ -3,7 +3,7 @@ import warnings
 import pytest
 
 import culmen
-from culmen.tables.files import source
+from culmen.files import source
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ from pathlib import Path
 import polars as pl
 
 import culmen
-from culmen.tables.files import source, writers
-from culmen.tables.files.chunk import Options
-from culmen.tables.files.training import Choices, Training
+from culmen.files import source, writers
+from culmen.files.chunk import Options
+from culmen.files.training import Choices, Training
 
 SPLINTERS = [
     *(bytes([byte]) for byte in b'",;\t\n\r \0.-?e\xff'),

@@ -10,7 +10,7 @@ import pytest
 
 import culmen
 from culmen import DataError, limits
-from culmen.tables.files import writers
+from culmen.files import writers
 
 TABLE = [
     ["ring", "sex", "bill"],

@@ -3,8 +3,8 @@
 import pytest
 
 from culmen import DataError
-from culmen.tables.files.chunk import Options
-from culmen.tables.files.source import Source
+from culmen.files.chunk import Options
+from culmen.files.source import Source
 
 NAMES = "id,kind,wing,mass\n"
 BODY = "".join(f"X{i},{'ab'[i % 2]}x,{60.5 + i},{18 + i}\n" for i in range(12))

@@ -15,8 +15,8 @@ import pytest
 import xlwt
 
 from culmen import DataError
-from culmen.tables.files.chunk import Options
-from culmen.tables.files.source import Source
+from culmen.files.chunk import Options
+from culmen.files.source import Source
 
 
 @pytest.fixture(params=["xlsx", "xls"])

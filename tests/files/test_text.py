@@ -11,8 +11,8 @@ import pytest
 import culmen
 from culmen import DataError, limits
 from culmen.data import FOLDER
-from culmen.tables.files.chunk import Options
-from culmen.tables.files.source import Source
+from culmen.files.chunk import Options
+from culmen.files.source import Source
 
 CLEAN = "sex,bill,mass\nMALE,46.1,4500\nFEMALE,40.5,3750\nMALE,50.25,5700\nFEMALE,39.9,3200\n"
 ROWS = [("MALE", 46.1, 4500), ("FEMALE", 40.5, 3750), ("MALE", 50.25, 5700), ("FEMALE", 39.9, 3200)]
@@ -54,7 +54,7 @@ FORMS = {
     "thousands spaces": thousands(EUROPEAN, "\u00a0"),
     "row names": HEADER + "".join(f'\n"{i}",{row}' for i, row in enumerate(BODY.split(), 1)),
     "totals": CLEAN + "Total,176.75,17150\n",
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -152,7 +152,7 @@ def test_short_lines_are_noted(read):
         (CLEAN.replace("FEMALE", "FÉMALE").encode("cp1252"), "line 3.*--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], "incomplete gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "incomplete gzip"),
         (b"\xd0\xcf\x11\xe0 and so on", "Save it as xlsx"),
     ],
 )

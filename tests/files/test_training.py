@@ -6,10 +6,10 @@ import pytest
 
 from culmen import DataError
 from culmen.data import FOLDER
-from culmen.tables.files import spelling, training
-from culmen.tables.files.chunk import Options
-from culmen.tables.files.source import Source
-from culmen.tables.files.training import PLACE, Choices, Training
+from culmen.files import spelling, training
+from culmen.files.chunk import Options
+from culmen.files.source import Source
+from culmen.files.training import PLACE, Choices, Training
 
 
 @pytest.fixture

@@ -16,10 +16,10 @@ from culmen import DataError
 from culmen.errors import CellError
 from culmen.fitting import cluster as sending
 from culmen.fitting.cluster import map_parts
+from culmen.fitting.fit import fit_parts
 from culmen.fitting.parts import Roles
+from culmen.fitting.plan import learn
 from culmen.model.recipe import make_recipe
-from culmen.tuning.passes import fit_parts
-from culmen.tuning.plan import learn
 
 pytestmark = pytest.mark.filterwarnings("ignore:Whether it is missing")
 

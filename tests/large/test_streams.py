@@ -9,17 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from culmen import DataError
-from culmen.blocks import em
 from culmen.errors import CellError
-from culmen.evaluation.parts import learn_groups
+from culmen.families.normal import em
 from culmen.fitting import tally
 from culmen.fitting.cluster import map_parts
+from culmen.fitting.fit import fit_parts
 from culmen.fitting.parts import Roles
+from culmen.fitting.plan import learn
 from culmen.model import describe
 from culmen.model.recipe import make_recipe
-from culmen.tables.batch import scoring_values
-from culmen.tuning.passes import fit_parts
-from culmen.tuning.plan import learn
+from culmen.study.parts import learn_groups
+from culmen.tables.convert import scoring_values
 
 KINDS = ["naive", "linear", "quadratic"]
 ROLES = Roles("kind", ["p", "q", "r", "s", "island"], "w")

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import culmen
-from culmen.blocks.em import OpenMoments
-from culmen.evaluation.canonical import canonical
+from culmen.families.normal.em import OpenMoments
+from culmen.fitting.plan import plan_for
 from culmen.kernels.lanes import WIDTH
 from culmen.model.recipe import make_recipe
-from culmen.tables.batch import training_batch
-from culmen.tuning.plan import plan_for
+from culmen.model.training import training_batch
+from culmen.study.canonical import canonical
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def rows():
 def pad_to(width, monkeypatch):
     """Kernels keep their width, and can read any multiple of it."""
     for name, module in list(sys.modules.items()):
-        if name.startswith(("culmen.blocks", "culmen.tuning")) and hasattr(module, "WIDTH"):
+        if name.startswith(("culmen.families", "culmen.tuning")) and hasattr(module, "WIDTH"):
             monkeypatch.setattr(module, "WIDTH", width)
 
 

@@ -7,10 +7,11 @@ from scipy import stats
 
 import culmen
 from culmen import plot
-from culmen.blocks.categorical import Categorical
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.mixture import Mixture
-from culmen.model.term import Bins, Power, Term
+from culmen.families.categorical import Categorical
+from culmen.families.normal.correlated import Correlated
+from culmen.families.normal.mixture import Mixture
+from culmen.model.term import Term
+from culmen.model.transforms import Bins, Power
 
 FLIPPER, BILL = "flipper_length_mm", "bill_length_mm"
 

@@ -11,10 +11,10 @@ import pytest
 from scipy import sparse
 
 import culmen
+from culmen.model.training import training_batch
 from culmen.report import write_report
 from culmen.report.calculator import calculator
 from culmen.report.methods import batch_hash
-from culmen.tables.batch import training_batch
 
 MEASURED = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 
@@ -116,9 +116,9 @@ def test_the_hash_follows_the_values_and_not_the_frame(birds):
 def test_writing_is_light_repeatable_and_leaves_the_style_alone(tmp_path):
     script = """
 import sys, pathlib, matplotlib, numpy as np
-from culmen.blocks.base import Recipe
-from culmen.evaluation.study import study
-from culmen.tables.batch import training_batch
+from culmen.families.recipe import Recipe
+from culmen.study.run import study
+from culmen.model.training import training_batch
 X = np.random.default_rng(0).normal(size=(30, 1))
 result = study(training_batch(X, np.arange(30) % 2), Recipe("linear"))
 result.report("plain.html")

@@ -1,4 +1,6 @@
-"""Store a model of each kind with the answers that it gives: `python tests/stored/store.py`.
+"""Store a model of each kind with the answers that it gives.
+
+    PYTHONPATH=tests python tests/stored/store.py
 
 Files that exist are left alone, since they stand for what a released version wrote.
 """
@@ -9,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from families.support import table_of
 
 import culmen
+from culmen.families.registry import FAMILIES
 from culmen.model.file import VERSION
 
 MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
@@ -49,6 +53,9 @@ def cases():
         ),
     ]:
         yield name, model.fit(X, y), X
+    for name, family in FAMILIES.items():
+        X, y = table_of(family)
+        yield f"family-{name}", culmen.NaiveBayes(families=name).fit(X, y), X
     yield "from-params", given, counts[["a", "b"]]
 
 

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 import culmen
-from culmen.blocks.families import AnyDensity, StoredSummary
-from culmen.model.term import Transform
+from culmen.families.registry import AnyDensity, AnySummary
+from culmen.model.transforms import Transform
 
 FILES = sorted(Path(__file__).parent.glob("format-*/*.json"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
@@ -44,5 +44,5 @@ def test_a_fixed_model_still_holds_all_that_it_learnt(name):
 
 def test_every_kind_of_record_is_in_some_file():
     stored = {tag for path in FILES for tag in re.findall(r'"type": "(.*?)"', path.read_text())}
-    kinds = get_args(AnyDensity) + get_args(StoredSummary) + get_args(Transform)
+    kinds = get_args(AnyDensity) + get_args(AnySummary) + get_args(Transform)
     assert {kind.__struct_config__.tag for kind in kinds} <= stored

@@ -7,8 +7,8 @@ from sklearn.datasets import make_moons
 
 import culmen
 from culmen import BayesClassifier, DataError, limits
-from culmen.blocks.mixture import Mixture
-from culmen.tables.batch import training_batch
+from culmen.families.normal.mixture import Mixture
+from culmen.model.training import training_batch
 from culmen.tuning.judge import Judge
 from culmen.tuning.sample import tuning_sample
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import culmen
 from culmen import BayesClassifier, DataError, DataWarning
-from culmen.tables.batch import training_batch
+from culmen.model.training import training_batch
 from culmen.tuning.judge import Judge
 from culmen.tuning.sample import MOST_ROWS, tuning_sample
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from culmen.evaluation.result import Evaluation
-from culmen.evaluation.text import Block, Printable, capped, short_names
+from culmen.files.training import Training
 from culmen.model.grouped import Grouped
-from culmen.tables.files.training import Training
+from culmen.study.result import Evaluation
+from culmen.study.text import Block, Printable, capped, short_names
 from culmen.tables.schema import Label
 
 

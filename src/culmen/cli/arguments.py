@@ -7,8 +7,8 @@ from typing import Any
 from typer import BadParameter
 
 from culmen.errors import DataError
+from culmen.files.chunk import Options
 from culmen.tables.cells import level_text
-from culmen.tables.files.chunk import Options
 from culmen.tables.schema import Label, find
 
 

@@ -115,7 +115,7 @@ def fit(
         )
     with guarded():
         from culmen.cli import arguments, fit
-        from culmen.tables.files.training import Choices
+        from culmen.files.training import Choices
 
         lists = features or (), exclude or (), categorical or (), classes or ()
         fit.run(

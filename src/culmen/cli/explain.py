@@ -8,10 +8,10 @@ from typer import BadParameter
 
 from culmen.cli import arguments, console
 from culmen.errors import CellError, DataError
+from culmen.files.notation import MISSING, Notation
 from culmen.model import file
 from culmen.model.explain import explain
 from culmen.model.grouped import Grouped
-from culmen.tables.files.notation import MISSING, Notation
 from culmen.tables.schema import find
 
 

@@ -6,8 +6,8 @@ from culmen.atomic import replacing
 from culmen.cli import console
 from culmen.export.equation import equation
 from culmen.export.sql import to_sql
+from culmen.files.writers import check_outputs, refuse_table_names
 from culmen.model import file
-from culmen.tables.files.writers import check_outputs, refuse_table_names
 
 
 def run(

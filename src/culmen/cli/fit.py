@@ -10,21 +10,21 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from culmen.blocks.base import Kind, Recipe
 from culmen.cli import arguments, console
 from culmen.cli.account import Account
 from culmen.errors import CellError, DataError
-from culmen.evaluation.result import Evaluation
-from culmen.evaluation.study import study
+from culmen.families.recipe import Kind, Recipe
+from culmen.files.chunk import Options
+from culmen.files.source import Source
+from culmen.files.training import PLACE, UNIT, Choices, Training
+from culmen.files.writers import check_outputs, refuse_table_names
 from culmen.model import file
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe
-from culmen.tables.batch import training_batch
-from culmen.tables.files.chunk import Options
-from culmen.tables.files.source import Source
-from culmen.tables.files.training import PLACE, UNIT, Choices, Training
-from culmen.tables.files.writers import check_outputs, refuse_table_names
+from culmen.model.training import training_batch
+from culmen.study.result import Evaluation
+from culmen.study.run import study
 from culmen.tables.schema import Label
 
 _NOTES = 12
@@ -135,8 +135,8 @@ def _in_memory(
 def _in_parts(
     table: Training, recipe: Recipe, settings: Settings
 ) -> tuple[Evaluation, int, Counter[Label]]:
+    from culmen.fitting.fit import Fitted, fit_parts
     from culmen.fitting.parts import Roles
-    from culmen.tuning.passes import Fitted, fit_parts
 
     def fit(
         parts: Iterable[pl.DataFrame], features: list[str], by: str | None, own: Recipe

@@ -11,16 +11,16 @@ import polars as pl
 
 from culmen.cli import arguments, console
 from culmen.errors import DataError, listing
+from culmen.files import writers
+from culmen.files.chunk import Chunk, Options, Places
+from culmen.files.features import pick
+from culmen.files.source import Source, ahead
 from culmen.fitting.cluster import map_parts
 from culmen.model import file
 from culmen.model.decide import STATUSES
 from culmen.model.grouped import Grouped, decide
 from culmen.model.model import Model
-from culmen.tables.batch import Mismatches, scoring_values
-from culmen.tables.files import writers
-from culmen.tables.files.chunk import Chunk, Options, Places
-from culmen.tables.files.features import pick
-from culmen.tables.files.source import Source, ahead
+from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.schema import Schema, match
 
 

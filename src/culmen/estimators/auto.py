@@ -3,8 +3,8 @@
 from typing import Any, Self, cast
 
 from culmen.estimators.base import Classifier
+from culmen.fitting.plan import learn
 from culmen.model.model import Model
-from culmen.tuning.plan import learn
 
 
 class BayesClassifier(Classifier):
@@ -35,7 +35,7 @@ class BayesClassifier(Classifier):
         recipe = self._recipe()
         if (parts := self._source(X, y, sample_weight)) is None:
             return self._adopt(learn(self._batch(X, y, sample_weight), recipe, self.n_jobs))
-        from culmen.tuning.passes import fit_source
+        from culmen.fitting.fit import fit_source
 
         return self._adopt(cast(Model, fit_source(*parts, recipe, self.n_jobs).model))
 

@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from culmen.blocks.base import Kind, Recipe
 from culmen.errors import DataError, warn
+from culmen.families.recipe import Kind, Recipe
 from culmen.fitting.inputs import in_memory, open_source
 from culmen.fitting.scoring import accuracy, scored
 from culmen.kernels.threads import thread_count
@@ -22,7 +22,9 @@ from culmen.model.decide import decide
 from culmen.model.explain import Explanation, explain
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
-from culmen.tables.batch import Batch, scoring_values, training_batch
+from culmen.model.training import training_batch
+from culmen.tables.batch import Batch
+from culmen.tables.convert import scoring_values
 from culmen.tables.frames import library_of, like
 from culmen.tables.schema import Schema
 from culmen.tables.values import Values

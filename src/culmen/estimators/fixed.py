@@ -6,17 +6,18 @@ import copy
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, Self
 
-from culmen.blocks.base import Recipe
-from culmen.blocks.normal import named
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
-from culmen.fitting.chunks import summarize
+from culmen.families.base import named
+from culmen.families.recipe import Recipe
+from culmen.families.registry import NORMAL
 from culmen.model import indicators
 from culmen.model.estimate import estimate
 from culmen.model.given import from_params
 from culmen.model.model import Model
+from culmen.model.summarize import summarize
 from culmen.model.summary import Summary
-from culmen.tables.batch import Families
+from culmen.model.training import Families
 from culmen.tables.labels import encode_labels, sort_classes
 from culmen.tables.schema import Schema
 
@@ -108,7 +109,7 @@ class FixedClassifier(Classifier):
     def _summarize(self, X: Any, y: Any, weights: Any, like: Schema | None = None) -> Summary:
         if (parts := self._source(X, y, weights)) is None:
             return summarize(self._batch(X, y, weights, like), self.kind, self.n_jobs)
-        from culmen.tuning.passes import summarize_source
+        from culmen.fitting.fit import summarize_source
 
         return summarize_source(*parts, self._recipe(), like)
 
@@ -154,7 +155,7 @@ class NaiveBayes(FixedClassifier):
     ----------
     priors : None (class frequencies), "uniform", a mapping by class, or a sequence
     estimate : "unbiased" (divisor n-1), "mle" (divisor n) or "predictive" (Student-t)
-    families : "normal", "categorical", "poisson" or "multinomial", or a mapping of columns to these
+    families : "normal", "lognormal", "categorical", "poisson" or "multinomial"; or one by column
     smoothing : the count added to every level of a categorical or multinomial column
     n_jobs : threads; by default every core that the process may use
     """
@@ -181,7 +182,7 @@ class NaiveBayes(FixedClassifier):
         estimator, schema = super()._wrap(model), model.schema
         if len(schema.groups) > 1:
             estimator.families = dict(zip(schema.names, schema.families, strict=True))
-        elif "normal" not in schema.groups:
+        elif not NORMAL.columns(schema):
             estimator.families = schema.families[0]
         return estimator
 

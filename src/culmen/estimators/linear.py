@@ -8,8 +8,8 @@ from sklearn.base import TransformerMixin
 
 from culmen.errors import DataError, listing
 from culmen.estimators.fixed import FixedClassifier
-from culmen.evaluation.canonical import Canonical, canonical
 from culmen.model.model import Model
+from culmen.study.canonical import Canonical, canonical
 from culmen.tables.values import Values
 
 

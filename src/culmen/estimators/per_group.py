@@ -14,14 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
-from culmen.evaluation.parts import learn_groups
+from culmen.families.registry import CATEGORICAL
 from culmen.fitting.inputs import in_memory, is_dask, open_source
 from culmen.fitting.scoring import accuracy, scored
 from culmen.model import file
 from culmen.model.explain import Explanation
 from culmen.model.grouped import Grouped
 from culmen.model.recipe import user_priors
-from culmen.tables.batch import Batch, Families, training_batch
+from culmen.model.training import Families, training_batch
+from culmen.study.parts import learn_groups
+from culmen.tables.batch import Batch
 from culmen.tables.frames import like, open_table
 from culmen.tables.schema import find
 from culmen.tables.values import Values
@@ -53,7 +55,7 @@ def grouped_batch(
     names = open_table(X).names
     by = column_name(by, names)
     asked = families if isinstance(families, Mapping) else dict.fromkeys(names, families)
-    chosen = {name: own for name, own in asked.items() if own} | {by: "categorical"}
+    chosen = {name: own for name, own in asked.items() if own} | {by: CATEGORICAL.name}
     return training_batch(X, y, weights, families=chosen, n_jobs=n_jobs), by
 
 
@@ -90,7 +92,7 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         return grouped_batch(X, y, weights, self.by, self._families, self.model.n_jobs)
 
     def _streamed(self, source: Source, roles: Roles) -> Grouped:
-        from culmen.tuning.passes import fit_source
+        from culmen.fitting.fit import fit_source
 
         names = tuple(roles.features)
         by, families = column_name(self.by, names), roles.families

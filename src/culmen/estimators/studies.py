@@ -12,15 +12,16 @@ from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.estimators.loading import wrap
 from culmen.estimators.per_group import PerGroup, column_name, grouped_batch
-from culmen.evaluation.folds import are_frequencies
-from culmen.evaluation.parts import split
-from culmen.evaluation.result import Evaluation
-from culmen.evaluation.roles import Reviewed, reviewed
-from culmen.evaluation.separation import Separation, separate
-from culmen.evaluation.study import rank, study, widened
 from culmen.fitting.inputs import in_memory
 from culmen.model.recipe import make_recipe
-from culmen.tables.batch import Batch, training_batch
+from culmen.model.training import training_batch
+from culmen.study.folds import are_frequencies
+from culmen.study.parts import split
+from culmen.study.result import Evaluation
+from culmen.study.roles import Reviewed, reviewed
+from culmen.study.run import rank, study, widened
+from culmen.study.separation import Separation, separate
+from culmen.tables.batch import Batch
 from culmen.tables.frames import library_of, like, open_table
 
 

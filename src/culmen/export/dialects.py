@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from culmen.errors import DataError
-from culmen.export import graph as g
-from culmen.export.graph import Node, Writer
+from culmen.export.words import ARITHMETIC, Writer, call, fragment, literal
+from culmen.expr.graph import Node
+from culmen.files.notation import MISSING, NO_NUMBER
 from culmen.tables.categories import decimal_parts, respellings
-from culmen.tables.files.notation import MISSING, NO_NUMBER
 from culmen.tables.schema import Label
 
 ROW = "culmen_row"
@@ -64,16 +64,16 @@ class Dialect:
 
     def words(self) -> dict[str, Writer]:
         zero, one = self.number(0.0), self.number(1.0)
-        return g.ARITHMETIC | {
-            "max": g.call(self.extremes[0]),
-            "min": g.call(self.extremes[1]),
-            "exp": g.call("exp"),
-            "log": g.call("ln"),
-            "abs": g.call("abs"),
+        return ARITHMETIC | {
+            "max": call(self.extremes[0]),
+            "min": call(self.extremes[1]),
+            "exp": call("exp"),
+            "log": call("ln"),
+            "abs": call("abs"),
             "square": "power({}, 2)".format,
             "gap": lambda: f"CAST(NULL AS {self.real})",
             "seen": lambda x: self.typed(f"CASE WHEN {x} IS NULL THEN {zero} ELSE {one} END"),
-            "filled": g.call("coalesce"),
+            "filled": call("coalesce"),
             "below": lambda *args: self.typed(
                 "CASE WHEN {} < {} THEN {} ELSE {} END".format(*args)
             ),
@@ -137,17 +137,17 @@ class Dialect:
         cell = f"{ROW}.{self.name(column)}"
         words = ", ".join(map(self.text, _GAPS))
         gap = f"{cell} IS NULL OR lower(trim(CAST({cell} AS TEXT))) IN ({words})"
-        return g.literal(self._number(cell, gap))
+        return literal(self._number(cell, gap))
 
     def _number(self, cell: str, gap: str) -> str:
         raise NotImplementedError
 
     def level_cell(self, column: str, levels: Sequence[str], code: Callable[[str], int]) -> Node:
         """A column as the index that `code` gives its text, or NULL if it gives none."""
-        text = g.literal(self._text(f"{ROW}.{self.name(column)}"))
-        tidy = Node(self._single_spaced, text)
+        text = literal(self._text(f"{ROW}.{self.name(column)}"))
+        tidy = fragment(self._single_spaced, text)
         # Naming `tidy` twice makes it a column of its own, so that it is computed once.
-        key = Node(
+        key = fragment(
             "CASE WHEN rtrim(ltrim({0}, '-0123456789'), '0') = '.' "
             "THEN rtrim(rtrim({0}, '0'), '.') "
             "WHEN length({0}) > 2 THEN lower({0}) ELSE {0} END".format,
@@ -178,14 +178,14 @@ class Dialect:
                 last = _switch(f"rtrim({tidied}, '0')", fractions)
                 return self.typed(_switch(typed, exact, _switch(tidied, loose, last)))
 
-            return Node(write, text, key, key) if fractions else Node(write, text, key)
+            return fragment(write, text, key, key) if fractions else fragment(write, text, key)
         found = [
-            Node(lambda a: self._look_up(a, exact), text),
-            Node(lambda b, _: self._look_up(b, loose), key, key),
+            fragment(lambda a: self._look_up(a, exact), text),
+            fragment(lambda b, _: self._look_up(b, loose), key, key),
         ]
         if fractions:
-            found.append(Node(lambda b: self._look_up(f"rtrim({b}, '0')", fractions), key))
-        return Node(g.call("coalesce"), *found)
+            found.append(fragment(lambda b: self._look_up(f"rtrim({b}, '0')", fractions), key))
+        return fragment(call("coalesce"), *found)
 
     def _text(self, cell: str) -> str:
         return f"CAST({cell} AS TEXT)"
@@ -216,7 +216,7 @@ class Dialect:
         rows = ",\n".join(f"({at}, {array})" for at, array in enumerate(arrays))
         # The first test always holds. It keeps PostgreSQL's estimate of the cost low: see `query`.
         clause = f" FROM (VALUES\n{rows}) AS parts(part, p) WHERE part - part = 0 AND {condition}"
-        array = g.literal("p")
+        array = literal("p")
         items = [self.item(array, at) for at in range(table.shape[1])]
         return Source("w", clause, ("part",), ("part",)), items
 
@@ -232,7 +232,7 @@ class Dialect:
         return " || ".join(f"array_agg({name} ORDER BY part)" for name in names)
 
     def item(self, array: Node, at: int) -> Node:
-        return Node(f"{{}}[{at + 1}]".format, array)
+        return fragment(f"{{}}[{at + 1}]".format, array)
 
     def query(
         self, table: str, where: str, stages: str, last: str, results: Sequence[str]
@@ -294,7 +294,7 @@ class SQLite(Dialect):
 
     def constants(self, table: np.ndarray, condition: str) -> tuple[Source, list[Node]]:
         rows = ",\n".join(f"({', '.join(map(self.number, row))})" for row in table.tolist())
-        items = [g.literal(f"column{at + 1}") for at in range(table.shape[1])]
+        items = [literal(f"column{at + 1}") for at in range(table.shape[1])]
         return Source("w", f" FROM (VALUES\n{rows}) WHERE {condition}"), items
 
     def takes_constants(self, count: int) -> bool:
@@ -306,7 +306,7 @@ class SQLite(Dialect):
         return f"CAST({' || '.join(columns)} AS BLOB)"
 
     def item(self, array: Node, at: int) -> Node:
-        return Node(f"CAST(substr({{}}, {30 * at + 1}, 30) AS REAL)".format, array)
+        return fragment(f"CAST(substr({{}}, {30 * at + 1}, 30) AS REAL)".format, array)
 
     def query(
         self, table: str, where: str, stages: str, last: str, results: Sequence[str]

@@ -12,65 +12,64 @@ from itertools import islice
 
 import numpy as np
 
-from culmen.blocks.correlated import Correlated
-from culmen.export import graph as g
 from culmen.export.dialects import Dialect
-from culmen.export.graph import Node, Value
-from culmen.export.scoring import Measured, held_columns, is_diagonal
 from culmen.export.stages import each_row
+from culmen.export.words import fragment
+from culmen.expr import graph as g
+from culmen.expr.graph import Node, Value
+from culmen.expr.matrices import Normals, is_diagonal
 
 _NOTHING = 1e-30
 """A coefficient of standardised values that moves no result, but whose products may underflow."""
 _FEW_PRODUCTS = 200
 
 
-def is_tabled(density: Correlated, dialect: Dialect) -> bool:
-    matrices, width = density.covariance.shape[:2]
+def is_tabled(normals: Normals, dialect: Dialect) -> bool:
+    matrices, width = normals.covariance.shape[:2]
     many = matrices > 1 and matrices * _steps(width) > _FEW_PRODUCTS
-    return many and dialect.takes_constants(width * (width + 5) // 2) and not is_diagonal(density)
+    return many and dialect.takes_constants(width * (width + 5) // 2) and not is_diagonal(normals)
 
 
 def _steps(width: int) -> int:
     return width**2 * (width + 6) // 6
 
 
-def gap_steps(density: Correlated, columns: Sequence[int], dialect: Dialect) -> int:
+def gap_steps(normals: Normals, columns: Sequence[int], dialect: Dialect) -> int:
     """About how many more products a query must spell out to integrate gaps out of a density."""
-    matrices, width = density.covariance.shape[:2]
-    if is_diagonal(density):
+    matrices, width = normals.covariance.shape[:2]
+    if is_diagonal(normals):
         return 0
-    if is_tabled(density, dialect):
+    if is_tabled(normals, dialect):
         return _steps(width)
     return int(matrices) * _steps(width - max(Counter(columns).values()) + 1)
 
 
-def measure(density: Correlated, cells: Sequence[Node], dialect: Dialect, gaps: bool) -> Measured:
-    """Unless `gaps`, the result is for rows that have every cell."""
-    if not gaps and density.slopes is not None:
-        # Such a row's scores are linear, and need no distances.
-        return Measured([], [], float(len(cells)))
+def mahalanobis(
+    dialect: Dialect, gaps: bool, normals: Normals, xs: Sequence[Value], seen: Sequence[Value]
+) -> list[Value]:
+    """The distances, then the log determinants. Unless `gaps`, of rows that have every cell."""
     if gaps:
         # The levels of one category come and go together, which `_Factor` exploits if they lead.
-        together = Counter(cell.seen for cell in cells)
-        first, most = together.most_common(1)[0]
+        first, most = Counter(seen).most_common(1)[0]
         if most > 1:
-            order = np.argsort([cell.seen is not first for cell in cells], kind="stable")
-            density, cells = density.marginal(order), [cells[j] for j in order]
-    xs = held_columns(cells, density.mean, density.covariance.diagonal(0, 1, 2))
-    seen: list[Value] = [cell.seen for cell in cells]
-    count, width = density.mean.shape
-    dimensions = g.total(seen) if gaps else float(width)
-    log_det: list[Value] = np.broadcast_to(density.log_det, count).tolist()
-    if not is_tabled(density, dialect):
-        means = density.mean.tolist()
+            order = np.argsort([there is not first for there in seen], kind="stable")
+            normals, xs, seen = (
+                normals.marginal(order),
+                [xs[j] for j in order],
+                [seen[j] for j in order],
+            )
+    count, width = normals.mean.shape
+    log_det: list[Value] = np.broadcast_to(normals.log_det, count).tolist()
+    if not is_tabled(normals, dialect):
+        means = normals.mean.tolist()
         if not gaps:
-            whiteners = _whiteners(density).tolist()
+            whiteners = _whiteners(normals).tolist()
             pairs = [(mean, whiteners[c % len(whiteners)]) for c, mean in enumerate(means)]
-            return Measured([_whitened(xs, *pair) for pair in pairs], log_det, dimensions)
-        factors = [_Factor(own, seen) for own in _correlations(density).tolist()]
+            return [*(_whitened(xs, *pair) for pair in pairs), *log_det]
+        factors = [_Factor(own, seen) for own in _correlations(normals).tolist()]
         factors *= count // len(factors)
         distances = [f.distance(xs, mean) for f, mean in zip(factors, means, strict=True)]
-        return Measured(distances, [f.log_det for f in factors], dimensions)
+        return [*distances, *(f.log_det for f in factors)]
 
     def whole(own: Sequence[Value], row: Sequence[Value]) -> list[Value]:
         return [_whitened(row, own[1 : width + 1], own[width + 1 :]), own[0]][: 1 + gaps]
@@ -79,30 +78,30 @@ def measure(density: Correlated, cells: Sequence[Node], dialect: Dialect, gaps: 
         factor = _Factor(own[width:], row[width:])
         return [factor.distance(row[:width], own[:width]), factor.log_det]
 
-    table = np.column_stack([density.log_det, density.mean, _whiteners(density)])
+    table = np.column_stack([normals.log_det, normals.mean, _whiteners(normals)])
     found = each_row(dialect, table, xs, whole)
     if gaps:
-        lacking = float(width) - dimensions
-        table = np.column_stack([density.mean, _correlations(density)])
+        lacking = float(width) - g.total(seen)
+        table = np.column_stack([normals.mean, _correlations(normals)])
         slow = each_row(dialect, table, [*xs, *seen], gappy, lacking)
-        found = Node("CASE WHEN {} > 0 THEN {} ELSE {} END".format, lacking, slow, found)
+        found = fragment("CASE WHEN {} > 0 THEN {} ELSE {} END".format, lacking, slow, found)
         log_det = [dialect.item(found, count + c) for c in range(count)]
-    return Measured([dialect.item(found, c) for c in range(count)], log_det, dimensions)
+    return [*(dialect.item(found, c) for c in range(count)), *log_det]
 
 
-def _whiteners(density: Correlated) -> np.ndarray:
+def _whiteners(normals: Normals) -> np.ndarray:
     """The lower triangle of each inverse Cholesky factor, row by row."""
-    scales = np.sqrt(density.covariance.diagonal(0, 1, 2))
+    scales = np.sqrt(normals.covariance.diagonal(0, 1, 2))
     i, j = np.tril_indices(scales.shape[1])
-    entries = density.whitener[:, i, j]
+    entries = normals.whitener[:, i, j]
     return np.where(abs(entries) * scales[:, j] < _NOTHING, 0.0, entries)
 
 
-def _correlations(density: Correlated) -> np.ndarray:
+def _correlations(normals: Normals) -> np.ndarray:
     """The lower triangle of each correlation matrix, with standard deviations on the diagonal."""
-    scales = np.sqrt(density.covariance.diagonal(0, 1, 2))
+    scales = np.sqrt(normals.covariance.diagonal(0, 1, 2))
     i, j = np.tril_indices(scales.shape[1])
-    entries = density.covariance[:, i, j] / scales[:, i] / scales[:, j]
+    entries = normals.covariance[:, i, j] / scales[:, i] / scales[:, j]
     return np.where(i == j, scales[:, i], np.where(abs(entries) < _NOTHING, 0.0, entries))
 
 

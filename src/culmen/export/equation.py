@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, TypeAlias, overload
 import numpy as np
 
 from culmen.errors import DataError, listing
-from culmen.export import spreadsheet
+from culmen.export import require_size, spreadsheet
 from culmen.export.rule import linear_rule, rounded
-from culmen.export.scoring import require_size
 from culmen.export.spreadsheet import OUT_OF_RANGE, UNDECIDED, number
 from culmen.model.certainty import required_odds
 from culmen.model.grouped import Grouped

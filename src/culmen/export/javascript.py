@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.families import AnyDensity
-from culmen.blocks.independent import Independent
-from culmen.blocks.mixture import Mixture
-from culmen.blocks.poisson import Poisson
-from culmen.export import graph as g
-from culmen.export import scoring
-from culmen.export.graph import Node, Value, Writer
-from culmen.export.scoring import Cells, Measured, Scoring
+from culmen.export import require_size
+from culmen.export.words import ARITHMETIC, Writer, call, fragment, literal, writer
+from culmen.expr import graph as g
+from culmen.expr.graph import Node, Value
+from culmen.expr.matrices import SPELT_OUT, Normals
 from culmen.model.decide import ATYPICAL
+from culmen.model.expression import Expression
 from culmen.model.model import Model
 
 NUMBERS = 400_000
@@ -23,9 +20,12 @@ NUMBERS = 400_000
 
 _DEPTH = 12
 
-_WORDS: dict[str, Writer] = g.ARITHMETIC | {
-    **{name: g.call(f"Math.{name}") for name in ("max", "min", "exp", "log", "abs")},
-    "square": g.call("square"),
+_WORDS: dict[str, Writer] = ARITHMETIC | {
+    **{name: call(f"Math.{name}") for name in ("max", "min", "exp", "log", "abs")},
+    "square": call("square"),
+    "upper_gamma": call("upperGamma"),
+    "upper_f": call("upperF"),
+    "poisson_tail": call("poissonTail"),
     "gap": lambda: "null",
     "seen": "({} === null ? 0 : 1)".format,
     "filled": "({} ?? {})".format,
@@ -43,57 +43,61 @@ def to_javascript(model: Model) -> str:
     `impossible` lists those that are beyond the model's limits, which also makes a row atypical.
     The source holds no name of a class, column or level.
     """
-    size = sum(scoring.parameters(t) for t in model.terms if t.weight or t.describes)
-    scoring.require_size(size * (1 + len(model.unmeasured)), NUMBERS, "numbers", "a calculator")
-    normals: list[str] = []
-
-    def measure(density: Correlated, cells: Sequence[Node]) -> Measured:
-        triangles = [[row[: i + 1] for i, row in enumerate(m)] for m in density.covariance.tolist()]
-        normals.append(json.dumps([density.mean.tolist(), triangles], separators=(",", ":")))
-        xs = scoring.held_columns(cells, density.mean, density.covariance.diagonal(0, 1, 2))
-        own = [g.below(cell.seen, 0.5, g.GAP, x) for cell, x in zip(cells, xs, strict=True)]
-        both = Node(g.call("measure"), g.literal(f"normals[{len(normals) - 1}]"), _array(own))
-        items: list[Value] = [
-            Node(f"{{}}[{at}]".format, both) for at in range(2 * len(density.mean))
-        ]
-        return Measured(items[::2], items[1::2], g.total(cell.seen for cell in cells))
-
-    schema = model.schema
-    sizes = [len(schema.levels[name]) if name in schema.levels else None for name in schema.names]
+    size = sum(term.widest.density.size for term in model.terms if term.weight or term.describes)
+    require_size(size * (1 + len(model.unmeasured)), NUMBERS, "numbers", "a calculator")
+    levels = [model.schema.levels.get(name) for name in model.schema.names]
     cells = [
-        g.literal(f"number(row[{j}])" if size is None else f"level(row[{j}], {size})")
-        for j, size in enumerate(sizes)
+        literal(f"number(row[{j}])" if known is None else f"level(row[{j}], {len(known)})")
+        for j, known in enumerate(levels)
     ]
-
-    def present(j: int) -> Value:
-        drawn = schema.families[j] == "multinomial"
-        return g.largest([cells[j].filled(0.0), 0.0]) if drawn else cells[j].seen
-
-    scores = Scoring(model, cells, measure)
-    faults = [g.below(fault, 0.5, g.GAP, float(j)) for j, fault in scores.faults().items()]
-    impossible = [
-        g.below(x, floor, float(j), g.below(ceiling, x, float(j), g.GAP))
-        for j, floor, ceiling in zip(*(own.tolist() for own in model.limited), strict=True)
-        for x in [cells[j].filled(floor)]
-    ]
-    result = Node(
-        g.call("verdict"),
-        _array(scores.probabilities()),
-        _array(_typicality(scores)),
-        _array(impossible),
+    expression, normals = Expression(model, cells), _Normals()
+    verdict = fragment(
+        call("verdict"),
+        _array(expression.probabilities()),
+        _array(expression.typicality()),
+        _columns_where(expression.impossible()),
         ATYPICAL,
-        g.total(present(j) for j in model.used.tolist()),
-        _array(faults),
+        expression.has_data(),
+        _columns_where(expression.faults()),
     )
+    (result,) = g.rewritten([verdict], SPELT_OUT | {"mahalanobis": normals.mahalanobis})
+    assert isinstance(result, Node)
     library = files("culmen.export").joinpath("library.js").read_text("utf-8")
     return (
-        f'(() => {{\n"use strict";\n{library}\nconst normals = [{",".join(normals)}];\n'
+        f'(() => {{\n"use strict";\n{library}\nconst normals = [{normals.source()}];\n'
         f"return (row) => {{\n{_statements(result)}\n}};\n}})()"
     )
 
 
+class _Normals:
+    """The matrices of a function. Each is written once, and `measure` in library.js reads it."""
+
+    def __init__(self) -> None:
+        self._places: dict[Normals, int] = {}
+
+    def mahalanobis(self, normals: Normals, *args: Value) -> list[Value]:
+        place = self._places.setdefault(normals, len(self._places))
+        count, width = normals.mean.shape
+        cells = [g.below(seen, 0.5, g.GAP, x) for x, seen in zip(args, args[width:], strict=False)]
+        pairs = fragment(call("measure"), literal(f"normals[{place}]"), _array(cells))
+        order = [*range(0, 2 * count, 2), *range(1, 2 * count, 2)]
+        return [fragment(f"{{}}[{at}]".format, pairs) for at in order]
+
+    def source(self) -> str:
+        def written(normals: Normals) -> str:
+            matrices = normals.covariance.tolist()
+            triangles = [[row[: i + 1] for i, row in enumerate(matrix)] for matrix in matrices]
+            return json.dumps([normals.mean.tolist(), triangles], separators=(",", ":"))
+
+        return ",".join(map(written, self._places))
+
+
+def _columns_where(flags: Mapping[int, Value]) -> Node:
+    return _array([g.below(flag, 0.5, g.GAP, float(j)) for j, flag in flags.items()])
+
+
 def _array(values: Sequence[Value]) -> Node:
-    return Node(lambda *items: f"[{', '.join(items)}]", *values)
+    return fragment(lambda *items: f"[{', '.join(items)}]", *values)
 
 
 def _statements(result: Node) -> str:
@@ -102,7 +106,7 @@ def _statements(result: Node) -> str:
     lines: list[str] = []
     for node in order:
         args = [written[a] if isinstance(a, Node) else (repr(float(a)), 0) for a in node.args]
-        write = _WORDS[node.op] if isinstance(node.op, str) else node.op
+        write = writer(node, _WORDS)
         text = write(*(text for text, _ in args))
         depth = 1 + max((depth for _, depth in args), default=0)
         if (uses[node] > 1 and node is not g.GAP) or depth > _DEPTH:
@@ -110,76 +114,3 @@ def _statements(result: Node) -> str:
             text, depth = f"v[{len(lines) - 1}]", 0
         written[node] = text, depth
     return "\n".join(["const v = [];", *lines, f"return {written[result][0]};"])
-
-
-def _typicality(scores: Scoring) -> list[Value]:
-    """As `Model.typicality`."""
-    blind = [scores.model.blind_columns(c) for c in range(len(scores.model.classes))]
-    tails = {columns: _combined_tails(scores, columns) for columns in set(blind)}
-    return [tails[columns][c] for c, columns in enumerate(blind)]
-
-
-def _combined_tails(scores: Scoring, without: tuple[int, ...]) -> list[Value]:
-    parts, tests = [], []
-    for term in scores.model.terms:
-        density, cells = scores.inputs(term, without)
-        if term.describes and (tails := _tails(scores, density, cells)):
-            parts.append(tails)
-            tests.append(g.smallest([_dimensions(cells), 1.0]))
-    if len(parts) < 2:
-        return parts[0] if parts else [1.0] * len(scores.model.classes)
-    count = g.total(tests)
-    return [_fisher([_log_tail(t) for t in own], count) for own in zip(*parts, strict=True)]
-
-
-def _tails(scores: Scoring, density: AnyDensity, cells: Cells) -> list[Value]:
-    """As the density's `typicality`, and empty where that gives `None`."""
-    if isinstance(density, Mixture):
-        tails = _tails(scores, density.components, cells)
-        return [g.largest(own) for own in scoring.by_class(density, tails)]
-    q = g.largest([_dimensions(cells), 1.0])
-    if isinstance(density, Independent):
-        sums = scoring.independent_sums(density, cells, density.chi_square_terms)
-        return [_upper_gamma(q / 2.0, own * -0.5) for own in sums]
-    if isinstance(density, Correlated):
-        distances = scores.measured(density, cells).distance
-        return [_correlated_tail(density, c, own, q) for c, own in enumerate(distances)]
-    if isinstance(density, Poisson):
-        present = {j: cell for j, cell in enumerate(cells) if cell is not None}
-        return [
-            _fisher([_poisson_log_tail(cell, rate[j]) for j, cell in present.items()], q)
-            for rate in density.rate.tolist()
-        ]
-    return []
-
-
-def _correlated_tail(density: Correlated, c: int, distance: Value, q: Value) -> Value:
-    if density.doubt is not None:
-        df = float(density.doubt.df[c])
-        dof, scale = g.largest([df + 1.0 - q, 1.0]), df * density.doubt.inflation[c]
-    elif density.tails is not None:
-        dof = float(density.tails.dof[c])
-        scale = density.tails.dof[c] * density.tails.stretch[c]
-    else:
-        return _upper_gamma(q / 2.0, distance / 2.0)
-    return Node(g.call("upperF"), q, dof, distance / float(scale))
-
-
-def _poisson_log_tail(cell: Node, rate: float) -> Value:
-    return cell.seen * _log_tail(Node(g.call("poissonTail"), cell.filled(0.0), rate))
-
-
-def _dimensions(cells: Cells) -> Value:
-    return g.total(cell.seen for cell in cells if cell is not None)
-
-
-def _log_tail(tail: Value) -> Value:
-    return g.log(g.largest([tail, 1e-300]))
-
-
-def _upper_gamma(shape: Value, x: Value) -> Value:
-    return Node(g.call("upperGamma"), shape, x)
-
-
-def _fisher(logs: Sequence[Value], tests: Value) -> Value:
-    return _upper_gamma(g.largest([tests, 1.0]), 0.0 - g.total(logs))

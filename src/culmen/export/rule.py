@@ -7,19 +7,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 
-from culmen.blocks.categorical import Categorical
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.independent import Independent
-from culmen.blocks.offset import Offset
 from culmen.errors import DataError, listing
+from culmen.families.base import Linear, not_linear
 from culmen.model.model import Model
-from culmen.model.term import UNCHANGED, Lookup, Term
+from culmen.model.term import Term
+from culmen.model.transforms import Lookup, Power
 from culmen.tables.cells import is_gap, level_text
 from culmen.tables.schema import Label, Schema
-
-_REMEDY = "Fit a LinearDiscriminant (--model linear), or export this model as SQL."
 
 
 class Rule(NamedTuple):
@@ -81,25 +76,22 @@ def linear_rule(model: Model) -> Rule:
     example: dict[str, float | str] = {}
     closed: set[str] = set()
     for term in (term for term in model.terms if term.weight):
-        names, density = [schema.names[j] for j in term.columns], term.density
-        if isinstance(density, Offset):
-            intercept += term.weight * density.log_factor.sum(axis=1)
+        names, form = [schema.names[j] for j in term.columns], _linear(term)
+        intercept += term.weight * form.intercept
+        for name, table in zip(names, form.tables, strict=False):
+            tables[name] = tables.get(name, 0.0) + term.weight * table
+            example[name] = schema.levels[name][table[kept[-1]].argmax()]
+        if form.slopes is None or (moments := term.density.moments()) is None:
             continue
-        if isinstance(density, Categorical) and term.transforms is None:
-            for name, table in zip(names, density.log_tables, strict=True):
-                tables[name] = tables.get(name, 0.0) + term.weight * table
-                example[name] = schema.levels[name][table[kept[-1]].argmax()]
-            continue
-        mean, spread, own_slopes, own_intercept = _linear_parts(term)
-        intercept += term.weight * own_intercept
+        mean, spread = moments.mean, np.sqrt(moments.variances[0])
         for j, name in enumerate(names):
             if term.transforms and isinstance(coding := term.transforms[j], Lookup):
-                table = term.weight * np.outer(own_slopes[:, j], coding.scores)
+                table = term.weight * np.outer(form.slopes[:, j], coding.scores)
                 tables[name] = tables.get(name, 0.0) + table
                 example[name] = schema.levels[name][_commonest(model, name, kept[-1])]
                 closed.add(name)
                 continue
-            slopes[name] = slopes.get(name, 0.0) + term.weight * own_slopes[:, j]
+            slopes[name] = slopes.get(name, 0.0) + term.weight * form.slopes[:, j]
             usual = mean[:, j].min() - 3 * spread[j], mean[:, j].max() + 3 * spread[j]
             low, high = model.ranges.get(name, usual)
             # A new row may lie beyond a small sample's range, but not by half as much again.
@@ -136,35 +128,16 @@ def _commonest(model: Model, name: str, c: int) -> int:
     """The index of a category's commonest level in class `c`."""
     j = model.schema.names.index(name)
     for term in model.terms:
-        if term.describes and j in term.columns and isinstance(term.density, Categorical):
-            return int(term.density.probability[term.columns.index(j)][c].argmax())
+        if term.describes and j in term.columns and (shares := term.density.level_shares):
+            return int(shares[term.columns.index(j)][c].argmax())
     return 0
 
 
-def _linear_parts(term: Term) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """A term's means and standard deviations, and each class's slopes and intercept."""
-    density = term.density
-    plain = all(
-        isinstance(own, Lookup) or astuple(own) == astuple(UNCHANGED)
-        for own in term.transforms or ()
-    )
-    if not plain or not isinstance(density, Correlated | Independent):
-        raise DataError(f"Only a linear model has an equation, and this is not one. {_REMEDY}")
-    spreads = density.covariance if isinstance(density, Correlated) else density.variance
-    if (spreads != spreads[0]).any():
-        raise DataError(
-            f"Only a linear model has an equation, and here the classes' spreads differ. {_REMEDY}"
-        )
-    if density.tails is not None:
-        raise DataError(
-            "Student-t tails make the log odds curve, so there is no equation. Fit a "
-            "LinearDiscriminant (--model linear) with the estimate 'unbiased', or export as SQL."
-        )
-    centre = np.median(density.mean, axis=0)
-    apart = density.mean - centre
-    if isinstance(density, Correlated):
-        whitener = density.whitener[0, : len(centre), : len(centre)]
-        variance, slopes = spreads[0].diagonal(), apart @ whitener.T @ whitener
-    else:
-        variance, slopes = spreads[0], apart / spreads[0]
-    return density.mean, np.sqrt(variance), slopes, -(slopes * (centre + apart / 2)).sum(axis=1)
+def _linear(term: Term) -> Linear:
+    for transform in term.transforms or ():
+        if not (
+            isinstance(transform, Lookup)
+            or (isinstance(transform, Power) and transform.is_identity)
+        ):
+            raise not_linear()
+    return term.density.linear()

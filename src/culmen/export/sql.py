@@ -8,22 +8,14 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from culmen.blocks.categorical import Categorical
-from culmen.blocks.correlated import Correlated
 from culmen.errors import DataError, listing, warn
-from culmen.export import TooLarge, elimination
-from culmen.export import graph as g
+from culmen.export import TooLarge, elimination, require_size
 from culmen.export.dialects import FEW_CASES, Dialect, dialect_named
-from culmen.export.graph import Node, Value
-from culmen.export.scoring import (
-    Measured,
-    Scoring,
-    components,
-    is_diagonal,
-    parameters,
-    require_size,
-)
 from culmen.export.stages import staged
+from culmen.expr import graph as g
+from culmen.expr.graph import Cells, Node, Value
+from culmen.expr.matrices import SPELT_OUT, Normals, choose_by_gaps, is_diagonal
+from culmen.model.expression import Expression
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.model.term import Term
@@ -73,21 +65,63 @@ def _require_room(terms: Sequence[Term], dialect: Dialect, gaps: bool) -> None:
     """Refuse a query that would be too large, before any of it is built."""
     numbers = spelt = steps = 0
     for narrow in terms:
-        term = narrow.widest if gaps else replace(narrow, stand_ins=None)
-        density = components(term.density)
-        size = own = parameters(term)
-        if isinstance(density, Correlated):
-            steps += elimination.gap_steps(density, term.columns, dialect) if gaps else 0
-            if elimination.is_tabled(density, dialect):
-                own = 10 * len(density.mean)
-            elif not gaps and density.slopes is not None:
-                size = own = density.mean.size
-        elif isinstance(density, Categorical):
-            own = sum(len(table) * min(table.shape[1], FEW_CASES) for table in density.probability)
-        numbers, spelt = numbers + size, spelt + own
+        term = narrow.widest if gaps else narrow
+        size = in_text = term.density.size
+        if (normals := term.density.unmixed.joint) is not None:
+            steps += elimination.gap_steps(normals, term.columns, dialect) if gaps else 0
+            if elimination.is_tabled(normals, dialect):
+                in_text = 10 * len(normals.mean)
+            elif not gaps and normals.slopes is not None:
+                size = in_text = normals.mean.size
+        elif tables := term.density.level_shares:
+            in_text = sum(len(table) * min(table.shape[1], FEW_CASES) for table in tables)
+        numbers, spelt = numbers + size, spelt + in_text
     require_size(numbers, NUMBERS, "numbers", "SQL")
     require_size(spelt, SPELT_NUMBERS, "terms", "SQL")
     require_size(steps, GAP_STEPS, "products for gaps", "SQL")
+
+
+class _Lowering:
+    """Spells out the matrix operations. Unless `gaps`, a row with only some cells is refused."""
+
+    def __init__(self, dialect: Dialect, gaps: bool) -> None:
+        self.dialect, self.gaps = dialect, gaps
+        self.refusals: dict[Normals, Value] = {}
+        """Each is above 0 for a row that is refused."""
+
+    def __call__(self, outputs: Sequence[Value]) -> list[Value]:
+        # The branches for gaps go first, so that their distances are never spelt out.
+        outputs = g.rewritten(outputs, {"if_complete": self._if_complete})
+        return g.rewritten(outputs, SPELT_OUT | {"mahalanobis": self._mahalanobis})
+
+    def _refuses(self, normals: Normals, seen: Value) -> bool:
+        if self.gaps or is_diagonal(normals):
+            return False
+        self.refusals[normals] = seen * (float(normals.mean.shape[1]) - seen)
+        return True
+
+    def _if_complete(self, normals: Normals, seen: Value, complete: Value, gappy: Value) -> Value:
+        if self._refuses(normals, seen):
+            return g.below(seen, 0.5, 0.0, complete)
+        return choose_by_gaps(normals, seen, complete, gappy)
+
+    def _mahalanobis(self, normals: Normals, *args: Value) -> list[Value]:
+        xs, seen = args[: len(args) // 2], args[len(args) // 2 :]
+        if not self._refuses(normals, g.total(seen)):
+            return elimination.mahalanobis(self.dialect, True, normals, xs, seen)
+        # A row with none of the cells is no evidence.
+        return [
+            seen[0] * x for x in elimination.mahalanobis(self.dialect, False, normals, xs, seen)
+        ]
+
+
+def _stands_in(term: Term, cells: Cells) -> Value:
+    """Above 0 for a row in which a stand-in may count."""
+    spares = [cells[j] for j in term.widest.columns[len(term.columns) :]]
+    if not spares:
+        return 0.0
+    seen = g.count_seen([cells[j] for j in term.columns])
+    return g.below(seen, len(term.columns) - 0.5, g.count_seen(spares), 0.0)
 
 
 class _Query:
@@ -95,7 +129,6 @@ class _Query:
         self.model, self.dialect, self.gaps = model, dialect, gaps
         self.refuses_gaps = False
         self._cells: dict[tuple[str, tuple[str, ...] | None], Node] = {}
-        self._faults: list[Value] = []
 
     def text(self, table: str) -> str:
         dialect, classes = self.dialect, self.model.classes
@@ -145,10 +178,14 @@ class _Query:
         cells = [
             self._cell(schema, name) if j in used else g.GAP for j, name in enumerate(schema.names)
         ]
-        scoring = Scoring(model, cells, self._measure, self.gaps)
-        self._faults = list(scoring.faults().values())
-        chances = scoring.probabilities()
-        return g.total([*self._faults, *scoring.standing_in]), chances
+        faults = list(Expression(model, cells).faults().values())
+        if not self.gaps:
+            faults += [_stands_in(term, cells) for term in model.terms if term.weight]
+            model = replace(model, terms=tuple(replace(t, stand_ins=None) for t in model.terms))
+        lower = _Lowering(self.dialect, self.gaps)
+        chances = lower(Expression(model, cells).probabilities())
+        self.refuses_gaps |= bool(lower.refusals)
+        return g.total([*faults, *lower.refusals.values()]), chances
 
     def _cell(self, schema: Schema, name: str) -> Node:
         levels = schema.levels.get(name)
@@ -165,14 +202,6 @@ class _Query:
         # As in Python, text is matched once, and each group renumbers the levels that it has.
         own = g.entry(self._cell(whole, name), [schema.level_code(name, t) + 1.0 for t in levels])
         return Node("below", own, 0.5, g.GAP, own - 1.0)
-
-    def _measure(self, density: Correlated, cells: Sequence[Node]) -> Measured:
-        gaps = self.gaps or is_diagonal(density)
-        if not gaps:
-            self.refuses_gaps = True
-            seen = g.total(cell.seen for cell in cells)
-            self._faults.append(seen * (float(len(cells)) - seen))
-        return elimination.measure(density, cells, self.dialect, gaps)
 
     def _check_names(self) -> None:
         alike: dict[bytes, str] = {}

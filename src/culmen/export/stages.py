@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from culmen.export import graph as g
+from culmen.export import require_size
 from culmen.export.dialects import Dialect, Source
-from culmen.export.graph import Node, Value
-from culmen.export.scoring import require_size
+from culmen.export.words import fragment, literal, writer
+from culmen.expr import graph as g
+from culmen.expr.graph import Node, Value
 
 STAGES = 150
 """The longest chain. DuckDB and SQLite count every stage toward a depth of 1,000."""
@@ -33,7 +34,7 @@ def staged(
 ) -> tuple[str, str, list[str]]:
     """A WITH clause, the name of its last stage, and the names that `outputs` have there."""
     v = source.letter
-    results = [Node(dialect.typed, value) for value in outputs]
+    results = [fragment(dialect.typed, value) for value in outputs]
     order, uses = g.ordered(results)
     words, wanted = dialect.words(), set(results)
     written: dict[Node, _Written] = {}
@@ -46,7 +47,7 @@ def staged(
             written[arg] if isinstance(arg, Node) else _Written(dialect.number(arg), 0, frozenset())
             for arg in node.args
         ]
-        write = words[node.op] if isinstance(node.op, str) else node.op
+        write = writer(node, words)
         own = written[node] = _Written(
             write(*(arg.text for arg in args)),
             1 + max((arg.depth for arg in args), default=0),
@@ -99,8 +100,8 @@ def each_row(
 
     def write(condition: str, *texts: str) -> str:
         source, own = dialect.constants(table, f"{condition} > 0")
-        outputs = body(own, [g.literal(text) for text in texts])
+        outputs = body(own, [literal(text) for text in texts])
         stages, last, names = staged(outputs, dialect, source)
         return f"({stages}\nSELECT {dialect.gathered(names)} FROM {last})"
 
-    return Node(write, wanted, *shared)
+    return fragment(write, wanted, *shared)

@@ -13,8 +13,8 @@ import polars as pl
 
 from culmen.errors import CellError, DataError, warn
 from culmen.fitting.partitions import blank_block, pieces, shared
-from culmen.tables.batch import Mismatches, scoring_values
 from culmen.tables.cells import is_a
+from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.frames import like
 from culmen.tables.schema import Schema
 from culmen.tables.values import Values

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from culmen.blocks.base import Recipe
 from culmen.errors import DataError, listing
+from culmen.families.recipe import Recipe
 from culmen.model.estimate import require_classes
 from culmen.model.grouped import Grouped, narrowed
 from culmen.model.model import Model

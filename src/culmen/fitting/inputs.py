@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from culmen.errors import DataError
-from culmen.tables.batch import Families
+from culmen.model.training import Families
 from culmen.tables.cells import is_a
 from culmen.tables.frames import open_table
 from culmen.tables.schema import find

@@ -11,7 +11,7 @@ import polars as pl
 from culmen.errors import CellError, DataError, warn
 from culmen.fitting.inputs import is_dask
 from culmen.fitting.parts import Roles, Stream
-from culmen.tables.batch import Mismatches, scoring_values
+from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.labels import check_weights, encode_labels
 from culmen.tables.schema import Schema, find
 from culmen.tables.values import Values

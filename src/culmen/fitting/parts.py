@@ -12,7 +12,8 @@ import polars as pl
 
 from culmen.errors import CellError, DataError
 from culmen.fitting.cluster import map_on
-from culmen.tables.batch import Batch, Families, training_batch
+from culmen.model.training import Families, training_batch
+from culmen.tables.batch import Batch
 from culmen.tables.schema import Schema, match
 
 R = TypeVar("R")

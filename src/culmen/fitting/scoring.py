@@ -11,8 +11,8 @@ import numpy as np
 
 from culmen.errors import CellError, DataError
 from culmen.fitting.inputs import in_memory, is_dask, open_source
-from culmen.tables.batch import scoring_values
 from culmen.tables.cells import is_a
+from culmen.tables.convert import scoring_values
 from culmen.tables.labels import check_weights, encode_labels
 
 if TYPE_CHECKING:

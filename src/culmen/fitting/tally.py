@@ -12,15 +12,15 @@ import numpy as np
 import polars as pl
 
 from culmen import limits
-from culmen.blocks.base import Kind
-from culmen.blocks.em import Guide, run_rounds
-from culmen.blocks.joint import JointMoments
 from culmen.errors import CellError
-from culmen.fitting.chunks import summarize
+from culmen.families.normal.em import Guide, run_rounds
+from culmen.families.normal.joint import JointMoments
+from culmen.families.recipe import Kind
 from culmen.fitting.parts import Part, Roles, Source
 from culmen.fitting.sample import Draw, Sample
 from culmen.model.grouped import members
 from culmen.model.indicators import Indicators
+from culmen.model.summarize import summarize
 from culmen.model.summary import Summary
 from culmen.tables import cells
 from culmen.tables.batch import Batch

@@ -7,21 +7,15 @@ import numpy as np
 from numpy.polynomial import hermite_e
 
 from culmen import limits
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.independent import ColumnMoments, Independent
-from culmen.blocks.joint import JointMoments
-from culmen.blocks.mixture import Mixture
-from culmen.blocks.poisson import CountMoments, Poisson
+from culmen.families.base import Moments
+from culmen.families.registry import measured_columns
 from culmen.model.model import Model
-from culmen.model.term import Lookup, Power, Term, Transform
+from culmen.model.term import Term
+from culmen.model.transforms import Lookup, Power, Transform
 from culmen.tables.values import Columns
 
-_ORDERS = 16
-
-
-def numeric_columns(model: Model) -> list[int]:
-    """The columns that `means` and `covariances` cover: the normal and Poisson ones."""
-    return [j for j, own in enumerate(model.schema.families) if own in ("normal", "poisson")]
+_ORDERS, _NODES = 16, 48
+"""Of the Hermite series of a transformed column, and of the quadrature that finds it."""
 
 
 def _draw(model: Model, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -41,9 +35,10 @@ def _draw(model: Model, c: int, count: int, rng: np.random.Generator) -> np.ndar
 
 def _follow_categories(term: Term, c: int, rows: np.ndarray, rng: np.random.Generator) -> None:
     """Draw the numbers again, given the categories, under a joint term of both."""
-    assert isinstance(term.density, Correlated) and term.transforms is not None
+    joint = term.density.joint
+    assert joint is not None and term.transforms is not None
     coded = np.array([isinstance(own, Lookup) for own in term.transforms])
-    matrix = term.density.covariance[0 if term.density.shared else c]
+    matrix = joint.covariance[0 if joint.shared else c]
     slopes = np.linalg.solve(matrix[np.ix_(coded, coded)], matrix[np.ix_(coded, ~coded)])
     free, given = (
         term.density.sample(c, len(rows), rng),
@@ -67,44 +62,44 @@ def means(model: Model) -> np.ndarray:
     """The mean of each numeric column by class, in its own units; NaN if it was never measured."""
     out = np.full((len(model.classes), len(model.schema.names)), np.nan)
     for term in model.terms:
-        if (parts := _parts(term)) is not None:
+        if (parts := _components(term)) is not None:
             for c in range(len(out)):
                 out[c, term.index] = parts.share[parts.of(c)] @ parts.series[0, parts.of(c)]
     # A summary also knows the columns that the model leaves out.
     for family, block in (model.learned or {}).items():
-        moments = block.moments if isinstance(block, CountMoments) else block
-        if isinstance(moments, ColumnMoments | JointMoments):
+        if (known := block.means()) is not None:
             columns = list(model.schema.groups.get(family, ()))
-            out[:, columns] = np.where(moments.observed, moments.mean, np.nan)[:, : len(columns)]
+            known = known[:, : len(columns)]
+            out[:, columns] = np.where(np.isnan(known), out[:, columns], known)
     for group in model.unmeasured:
         out[np.ix_(group.classes, group.columns)] = np.nan
-    return out[:, numeric_columns(model)]
+    return out[:, list(measured_columns(model.schema))]
 
 
 def covariances(model: Model) -> np.ndarray:
     """Each class's covariance of the numeric columns; 0 for columns that are left out."""
-    columns = numeric_columns(model)
+    columns = measured_columns(model.schema)
     shape = len(model.classes), len(columns), len(columns)
     what = "covariance entries (classes x columns x columns)"
     limits.require(math.prod(shape), limits.TABLE_CELLS, what, "Use fewer columns.")
     out = np.zeros(shape)
     for term in model.terms:
-        if (parts := _parts(term)) is not None:
+        if (parts := _components(term)) is not None:
             at = np.searchsorted(columns, term.index)
             for c in range(len(out)):
                 out[c, at[:, None], at] = parts.covariance(c)
     return out
 
 
-class _Parts(NamedTuple):
-    """A term's components, each a normal seen through the inverse of the term's transforms.
+class _Components(NamedTuple):
+    """A term's components, each seen through the inverse of the term's transforms.
 
     Student-t tails are ignored: under a logarithm they would have no mean.
     """
 
     edges: np.ndarray
     share: np.ndarray
-    density: Independent | Correlated
+    spread: np.ndarray
     series: np.ndarray
     """By (order, component, column): a column in its own units, as a Hermite series in the
     component's standard score. Order 0 is the mean, and the only one without transforms."""
@@ -119,11 +114,8 @@ class _Parts(NamedTuple):
         return np.asarray(within + apart.T * share @ apart)
 
     def _within(self, m: int) -> np.ndarray:
-        density = self.density
-        if isinstance(density, Independent):
-            matrix = np.diag(density.variance[m])
-        else:
-            matrix = density.covariance[0 if density.shared else m]
+        spread = self.spread[m % len(self.spread)]
+        matrix = np.diag(spread) if spread.ndim == 1 else spread
         if len(self.series) == 1:
             return matrix
         # Mehler's formula: terms of order n covary as the n-th power of the correlation.
@@ -132,33 +124,24 @@ class _Parts(NamedTuple):
         return np.asarray(sum(np.outer(a, a) * rho**order for order, a in terms))
 
 
-def _parts(term: Term) -> _Parts | None:
-    density = term.density
-    if isinstance(density, Poisson):
-        density = Independent(density.rate, density.rate)
-    if not term.describes or not isinstance(density, Mixture | Independent | Correlated):
+def _components(term: Term) -> _Components | None:
+    if not term.describes or (moments := term.density.moments()) is None:
         return None
-    if isinstance(density, Mixture):
-        edges, share, density = density.edges, density.share, density.components
-    else:
-        edges, share = np.arange(len(density.mean) + 1), np.ones(len(density.mean))
+    count = len(moments.mean)
+    edges = np.arange(count + 1) if moments.edges is None else moments.edges
+    share = np.ones(count) if moments.share is None else moments.share
     if term.transforms is None:
-        return _Parts(edges, share, density, density.mean[None])
-    return _Parts(edges, share, density, _hermite_series(density, term.transforms))
+        return _Components(edges, share, moments.spread, moments.mean[None])
+    return _Components(edges, share, moments.spread, _hermite_series(moments, term.transforms))
 
 
-def _hermite_series(
-    density: Independent | Correlated, transforms: tuple[Transform, ...]
-) -> np.ndarray:
-    if isinstance(density, Independent):
-        sd = np.sqrt(density.variance)
-    else:
-        sd = np.sqrt(density.covariance.diagonal(0, 1, 2))
-    nodes, weights = hermite_e.hermegauss(48)
+def _hermite_series(moments: Moments, transforms: tuple[Transform, ...]) -> np.ndarray:
+    mean, sd = moments.mean, np.sqrt(moments.variances)
+    nodes, weights = hermite_e.hermegauss(_NODES)
     norms = np.sqrt([float(math.factorial(order)) for order in range(_ORDERS)])
     basis = (hermite_e.hermevander(nodes, _ORDERS - 1) / norms).T * weights / weights.sum()
-    series = np.empty((_ORDERS, *density.mean.shape))
+    series = np.empty((_ORDERS, *mean.shape))
     for j, transform in enumerate(transforms):
         assert isinstance(transform, Power)
-        series[:, :, j] = basis @ transform.inverse(density.mean[:, j] + nodes[:, None] * sd[:, j])
+        series[:, :, j] = basis @ transform.inverse(mean[:, j] + nodes[:, None] * sd[:, j])
     return series

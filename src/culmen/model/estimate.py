@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.blocks.base import Context, Estimate, Recipe, ratio
-from culmen.blocks.categorical import Categorical
-from culmen.blocks.normal import named
 from culmen.errors import DataError
+from culmen.families.base import Context, Estimate, named, ratio
+from culmen.families.categorical import Categorical
+from culmen.families.recipe import Recipe
+from culmen.families.registry import blocks, continuous_columns
 from culmen.model import indicators
 from culmen.model.extent import by_name
 from culmen.model.model import Model, Unmeasured
 from culmen.model.recipe import resolve_priors
 from culmen.model.summary import Summary
-from culmen.model.term import StandIns, Term, Transform
-from culmen.tables.schema import Family, Label
+from culmen.model.term import StandIns, Term
+from culmen.model.transforms import Transform
+from culmen.tables.schema import Label
 
 ACCOUNTS = {
     "naive": "independent columns",
@@ -51,18 +53,19 @@ def estimate(
     notes: list[str] = []
     observed: dict[int, np.ndarray] = {}
     joined = {schema.names.index(name) for name, own in summary.indicators.items() if len(own) > 1}
-    for family, columns in schema.groups.items():
-        block, whole = summary.blocks[family], len(columns) == len(schema.names)
-        if family == "normal" and summary.indicators:
+    for family, columns in blocks(schema):
+        block, whole = summary.blocks[family.name], len(columns) == len(schema.names)
+        is_joint = bool(summary.indicators) and not family.has_levels
+        if is_joint:
             block = block.select(np.arange(len(columns)))
         names = schema.names if whole else [schema.names[j] for j in columns]
         found = block.estimate(Context(recipe, names, classes))
-        if family != "normal" or not joined:
+        if not (is_joint and joined):
             notes += found.notes
         if found.density is None:
             continue
         term = _term(found, columns)
-        terms += _as_pictures(term, joined, family) if joined else [term]
+        terms += _as_pictures(term, joined) if joined else [term]
         if (seen := block.observed) is not None:
             seen = seen[:, _with_spares(found)]
             lacking = (seen < summary.counts[:, None] * (1 - 1e-9)) | (seen == 0)
@@ -76,7 +79,7 @@ def estimate(
         notes.append("Weights count as numbers of rows, and some class has less than one in all.")
     ranges, limits = {}, {}
     if (extent := summary.extent) is not None:
-        numeric = [schema.names[j] for j in schema.groups["normal"]]
+        numeric = [schema.names[j] for j in continuous_columns(schema)]
         ranges, limits = by_name(numeric, *extent[:2]), by_name(numeric, *extent[2:])
     return Model(
         recipe,
@@ -118,11 +121,11 @@ def _term(
     return replace(term, stand_ins=StandIns(wide, found.spares.sources))
 
 
-def _as_pictures(term: Term, joined: set[int], family: Family) -> list[Term]:
+def _as_pictures(term: Term, joined: set[int]) -> list[Term]:
     """Beside a joint term of numbers and categories, their own terms only describe them."""
-    if not isinstance(term.density, Categorical):
-        return [replace(term, weight=0.0) if family == "normal" else term]
-    tables, terms = dict(zip(term.columns, term.density.probability, strict=True)), []
+    if not (shares := term.density.level_shares):
+        return [replace(term, weight=0.0)]
+    tables, terms = dict(zip(term.columns, shares, strict=True)), []
     for weight, columns in [(0.0, tables.keys() & joined), (1.0, tables.keys() - joined)]:
         if own := tuple(sorted(columns)):
             terms.append(Term(own, Categorical(tuple(tables[j] for j in own)), weight=weight))
@@ -136,7 +139,7 @@ def _joint_terms(summary: Summary, recipe: Recipe, notes: list[str]) -> list[Ter
     numeric = len(columns) - len(coded)
     real = np.flatnonzero([True] * numeric + [level is not None for _, level in coded])
     context = Context(recipe, [schema.names[columns[j]] for j in real], summary.classes)
-    found = summary.blocks["normal"].select(real).estimate(context)
+    found = summary.moments.select(real).estimate(context)
     # A category that separates the classes has been named as a possible leak already.
     said = {note.partition("leak")[2] for note in notes} - {""}
     notes += [note for note in found.notes if note.partition("leak")[2] not in said]

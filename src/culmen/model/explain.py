@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from culmen.blocks.categorical import Categorical
 from culmen.errors import DataError, listing, warn
+from culmen.families.registry import composition_columns, measured_columns
 from culmen.kernels.threads import spans
 from culmen.model.decide import ATYPICAL, STATUSES, verdicts
 from culmen.model.model import Model
 from culmen.model.term import Term
-from culmen.tables.batch import Mismatches, scoring_values
 from culmen.tables.cells import is_a, is_gap
+from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.frames import open_table
 from culmen.tables.schema import Label, find, match
 from culmen.tables.values import Columns
@@ -179,14 +179,14 @@ def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
 def explain(model: Model, row: Any) -> Explanation:
     """Explain a mapping of measurements, a row of a frame, or a sequence in the model's order."""
     schema = model.schema
-    cells, typed = _given(model, row)
+    (cells, typed), tallies = _given(model, row), set(composition_columns(schema))
     if typed:
         raw = np.full((1, len(schema.names)), None, object)
         for j, value in cells.items():
             raw[0, j] = None if is_gap(value) else value
         noted = Mismatches()
         values = scoring_values(raw, schema, noted).dense()[0]
-        if not cells.keys().isdisjoint(tallies := schema.groups.get("multinomial", ())):
+        if not cells.keys().isdisjoint(tallies):
             # Whoever lists the words of a message means that the others do not occur.
             values[[j for j in tallies if j not in cells]] = 0.0
         for message in noted.messages():
@@ -194,11 +194,7 @@ def explain(model: Model, row: Any) -> Explanation:
     else:
         values = np.full(len(schema.names), np.nan)
         values[list(cells)] = list(cells.values())
-    order = [
-        j
-        for j in cells
-        if values[j] == values[j] and (values[j] or schema.families[j] != "multinomial")
-    ]
+    order = [j for j in cells if values[j] == values[j] and (values[j] or j not in tallies)]
     whole = Columns.of_matrix(values[None])
     found = verdicts(model, whole)  # Refuses a cell that the model cannot take, as row 0.
     status, typicality = STATUSES[found.status[0]], found.typicality[0]
@@ -206,7 +202,7 @@ def explain(model: Model, row: Any) -> Explanation:
     steps, prior, before = [], model.priors, np.zeros(len(model.classes))
     rank = np.full(len(values), len(order))
     rank[order] = np.arange(len(order))
-    blank = np.where(np.array(schema.families) == "multinomial", values * 0, np.nan)
+    blank = np.where(np.isin(np.arange(len(values)), list(tallies)), values * 0, np.nan)
     for start, stop in spans(len(order), max(1, _CELLS // len(values))):
         # Row i holds the first i + 1 measurements, and nothing for the rest.
         rows = Columns.of_matrix(np.where(rank <= np.arange(start, stop)[:, None], values, blank))
@@ -228,8 +224,7 @@ def explain(model: Model, row: Any) -> Explanation:
 
 def _is_weighted(term: Term) -> bool:
     """Whether a term's scores are something other than the density of its columns as measured."""
-    tempered = isinstance(term.density, Categorical) and term.density.evidence is not None
-    return term.weight != 1.0 or term.transforms is not None or tempered
+    return term.weight != 1.0 or term.transforms is not None or term.density.is_tempered
 
 
 def _fits(model: Model, values: np.ndarray, columns: np.ndarray, alone: bool) -> np.ndarray:
@@ -249,7 +244,7 @@ def _out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
     values[impossible] = np.nan
     if culprits and verdicts(model, Columns.of_matrix(values[None])).typicality[0] >= ATYPICAL:
         return tuple(culprits)
-    numeric = np.isin(model.schema.families, ("normal", "poisson"))
+    numeric = np.isin(np.arange(len(values)), measured_columns(model.schema))
     while len(culprits) < 5 and len(left := np.flatnonzero(numeric & ~np.isnan(values))):
         own_fit, rest_fit = (_fits(model, values, left, alone) for alone in (True, False))
         # A value that fits no class even on its own is to blame before any that only disagrees.

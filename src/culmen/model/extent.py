@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from culmen.blocks.base import placed
+from culmen.families.base import placed
 from culmen.kernels import extremes
 from culmen.kernels.threads import spans
 from culmen.tables.batch import Batch

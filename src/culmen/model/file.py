@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,11 +12,9 @@ from msgspec.structs import replace
 
 from culmen import limits
 from culmen.atomic import replacing
-from culmen.blocks.base import expect
-from culmen.blocks.categorical import Categorical, LevelCounts
-from culmen.blocks.families import PICTURES, stored_type
-from culmen.blocks.joint import JointMoments
-from culmen.errors import DataError
+from culmen.errors import DataError, listing
+from culmen.families.base import expect
+from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL, family_of
 from culmen.model import indicators
 from culmen.model.extent import Extent, by_name
 from culmen.model.grouped import Grouped
@@ -135,7 +134,9 @@ def _check(model: Model) -> None:
     width = len(schema.names)
     if not width or len(set(schema.names)) != width or len(schema.families) != width:
         raise ValueError("each column needs one name of its own and one family")
-    categorical = [schema.names[j] for j in schema.groups.get("categorical", ())]
+    if unknown := set(schema.families) - set(FAMILIES):
+        raise ValueError(f"there is no family {listing(sorted(unknown))}")
+    categorical = [name for j, name in enumerate(schema.names) if family_of(schema, j).has_levels]
     if set(schema.levels) != set(categorical):
         raise ValueError("`levels` must list the categorical columns")
     if any(list(levels) != sorted(set(levels)) for levels in schema.levels.values()):
@@ -152,12 +153,12 @@ def _check(model: Model) -> None:
         raise ValueError("`priors` must sum to 1, and `counts` to more than 0")
     for term in model.terms:
         term.check(classes, width)
-        if isinstance(term.density, Categorical) and term.transforms is None:
-            _check_levels(model, [schema.names[j] for j in term.columns], term.density.probability)
+        if (shares := term.density.level_shares) and term.transforms is None:
+            _check_levels(model, [schema.names[j] for j in term.columns], shares)
     pictured = [(j, term) for term in model.terms if term.describes for j in term.columns]
     if len(dict(pictured)) < len(pictured):
         raise ValueError("two describing terms share a column")
-    if any(not isinstance(term.density, PICTURES[schema.families[j]]) for j, term in pictured):
+    if any(type(term.density) not in family_of(schema, j).densities for j, term in pictured):
         raise ValueError("a describing term does not suit the family of its columns")
     for group in model.unmeasured:
         fits = group.columns and set(group.columns) <= set(range(width))
@@ -176,21 +177,22 @@ def _check(model: Model) -> None:
         ):
             raise ValueError("`indicators` must list the levels of a linear model's categories")
     widths = {family: len(columns) for family, columns in schema.groups.items()}
+    if recipe.kind != "naive" and not widths.keys() <= {NORMAL.name, CATEGORICAL.name}:
+        raise ValueError("only the naive model has families of its own")
     if model.indicators:
-        widths["normal"] = widths.get("normal", 0) + len(indicators.coded(model.indicators))
+        widths[NORMAL.name] = widths.get(NORMAL.name, 0) + len(indicators.coded(model.indicators))
     if model.learned is not None:
         if set(model.learned) != set(widths):
             raise ValueError("`learned` needs a summary for each family")
         for family, block in model.learned.items():
-            lopsided = isinstance(block, JointMoments) and block.pooled != (recipe.kind == "linear")
-            if lopsided or not isinstance(block, stored_type(family, recipe.kind)):
+            if type(block) not in FAMILIES[family].summaries or not block.suits(recipe.kind):
                 raise ValueError(f"`learned` has the wrong kind of summary for {family} columns")
             block.check(classes, widths[family])
-            if isinstance(block, LevelCounts):
-                _check_levels(model, categorical, block.counts)
+            if tables := block.level_counts:
+                _check_levels(model, categorical, tables)
 
 
-def _check_levels(model: Model, names: list[str], tables: tuple[np.ndarray, ...]) -> None:
+def _check_levels(model: Model, names: list[str], tables: Sequence[np.ndarray]) -> None:
     for name, table in zip(names, tables, strict=True):
         if table.shape[1] != len(model.schema.levels.get(name, ())):
             raise ValueError(f"the table of {name!r} does not match its levels")

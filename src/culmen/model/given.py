@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from culmen.blocks.base import Kind, Recipe
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.independent import Independent
-from culmen.blocks.joint import check_size
-from culmen.blocks.normal import LARGEST, SMALLEST
 from culmen.errors import DataError, listing
+from culmen.families.normal.common import LARGEST, SMALLEST
+from culmen.families.normal.correlated import Correlated
+from culmen.families.normal.independent import Independent
+from culmen.families.normal.joint import check_size
+from culmen.families.recipe import Kind, Recipe
+from culmen.families.registry import NORMAL
 from culmen.model.estimate import ACCOUNTS, require_classes
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
 from culmen.model.term import Term
 from culmen.tables.cells import is_a, is_labelled
 from culmen.tables.labels import encode_labels
-from culmen.tables.schema import Family, Label, Schema, default_names, positions
+from culmen.tables.schema import Label, default_names, positions
 
 
 def _keys(value: Any) -> list[Any] | None:
@@ -113,7 +114,6 @@ def from_params(recipe: Recipe, means: Any, sds: Any = None, covariances: Any = 
     except ValueError as error:
         raise DataError(f"These parameters make no model: {error}.") from None
     names = tuple(map(str, keys)) if keys else default_names(width)
-    family: Family = "normal"
-    schema = Schema(names, (family,) * width, {}, named=bool(keys))
+    schema = NORMAL.schema(names, named=bool(keys))
     priors, terms = resolve_priors(recipe, classes, counts), (Term(positions(width), density),)
     return Model(recipe, schema, classes, counts, priors, terms, account=ACCOUNTS[recipe.kind])

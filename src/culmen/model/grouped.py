@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.blocks.base import Recipe
 from culmen.errors import CellError, DataError, listing
+from culmen.families.recipe import Recipe
+from culmen.families.registry import CATEGORICAL, NORMAL
 from culmen.model import decide as calls
 from culmen.model.certainty import check_certainty
 from culmen.model.explain import Explanation, explain
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors, set_priors, user_priors
-from culmen.tables.batch import Mismatches, scoring_values
 from culmen.tables.cells import is_a, is_gap, level_text
+from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.frames import open_table
 from culmen.tables.labels import sort_classes
-from culmen.tables.schema import Family, Label, Record, Schema, find, match
+from culmen.tables.schema import Label, Record, Schema, find, match
 from culmen.tables.values import Columns, Values
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class Grouped(Record, frozen=True):
     @cached_property
     def schema(self) -> Schema:
         """The column `by`, and every column and level that any group's model has."""
-        families: dict[str, Family] = {self.by: "categorical"}
+        families: dict[str, str] = {self.by: CATEGORICAL.name}
         levels = {self.by: set(self.groups)}
         for model in self.models:
             families.update(zip(model.schema.names, model.schema.families, strict=True))
@@ -97,7 +98,9 @@ class Grouped(Record, frozen=True):
         # Columns without names are found by position, so none may be dropped.
         names = tuple(name for name in self.columns if name in families or not named)
         ordered = {name: tuple(sorted(own)) for name, own in levels.items()}
-        return Schema(names, tuple(families.get(name, "normal") for name in names), ordered, named)
+        return Schema(
+            names, tuple(families.get(name, NORMAL.name) for name in names), ordered, named
+        )
 
     def places(self, model: Model) -> np.ndarray:
         """Where one group's classes are among `classes`."""

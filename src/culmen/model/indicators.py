@@ -12,8 +12,10 @@ from typing import TypeAlias
 import numpy as np
 from msgspec.structs import astuple
 
-from culmen.blocks.joint import Recoding
-from culmen.model.term import UNCHANGED, Lookup, Term, Transform
+from culmen.families.normal.joint import Recoding
+from culmen.families.registry import NORMAL
+from culmen.model.term import Term
+from culmen.model.transforms import UNCHANGED, Lookup, Transform
 from culmen.tables.schema import Schema
 
 MOST_LEVELS = 20
@@ -25,7 +27,7 @@ Indicators: TypeAlias = dict[str, tuple[str, ...]]
 
 def few_levels(schema: Schema, tallies: Sequence[np.ndarray]) -> Indicators:
     """From the counts by (class, level) of each categorical column."""
-    names = [schema.names[j] for j in schema.groups["categorical"]]
+    names = [schema.names[j] for j in schema.categories]
     present = (np.flatnonzero(tally.any(axis=0)).tolist() for tally in tallies)
     return {
         name: tuple(schema.levels[name][code] for code in codes)
@@ -49,7 +51,7 @@ def coded(indicators: Mapping[str, Sequence[str]]) -> list[tuple[str, str | None
 
 def inputs(schema: Schema, indicators: Indicators) -> tuple[list[int], list[Transform]]:
     """The columns behind the joint moments, numbers first, and the transform of each."""
-    columns = list(schema.groups.get("normal", ()))
+    columns = list(NORMAL.columns(schema))
     transforms: list[Transform] = [UNCHANGED] * len(columns)
     for name, level in coded(indicators):
         columns.append(schema.names.index(name))

@@ -10,12 +10,15 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from culmen.blocks.base import BadCell, Recipe, new_scores
-from culmen.blocks.categorical import Categorical
-from culmen.blocks.families import StoredSummary
-from culmen.blocks.mixture import Mixture
-from culmen.blocks.poisson import fisher
 from culmen.errors import CellError
+from culmen.families.base import BadCell, fisher, new_scores
+from culmen.families.recipe import Recipe
+from culmen.families.registry import (
+    AnySummary,
+    composition_columns,
+    continuous_columns,
+    reads_sparse,
+)
 from culmen.kernels import bayes
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import spans, spread
@@ -25,7 +28,7 @@ from culmen.model.indicators import Indicators
 from culmen.model.recipe import resolve_priors, set_priors
 from culmen.model.summary import Summary
 from culmen.model.term import Term
-from culmen.tables.schema import Family, Label, Record, Schema
+from culmen.tables.schema import Label, Record, Schema
 from culmen.tables.values import SparseRows, Values
 
 _CHUNK_SCORES, _CHUNK_CELLS = 1 << 17, 1 << 19
@@ -50,15 +53,15 @@ class Model(Record, frozen=True):
     terms: tuple[Term, ...]
     unmeasured: tuple[Unmeasured, ...] = ()
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """The lowest and highest training value of each normal column, typos aside."""
+    """The lowest and highest training value of each continuous column, typos aside."""
     account: str = ""
     """The model's shape in plain words."""
     notes: tuple[str, ...] = ()
     """What the user should know about the fit."""
-    learned: dict[Family, StoredSummary] | None = None
+    learned: dict[str, AnySummary] | None = None
     """The summaries behind a fixed model, from which it can go on learning."""
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """The values between which a normal column is possible in some class, if rows could tell."""
+    """The values between which a continuous column is possible in some class, if known."""
     indicators: Indicators = field(default_factory=dict)
     """The categories that a linear model takes as 0/1 columns."""
     cases: np.ndarray | None = None
@@ -86,15 +89,15 @@ class Model(Record, frozen=True):
         """Numeric columns in which no term would notice an infinity: binned, or of no weight."""
         rest = {j for term in self.terms for j in term.widest.columns}
         for term in self.terms:
-            if term.weight and not isinstance(term.density, Categorical):
+            if term.weight and term.density.notices_infinity:
                 rest.difference_update(term.columns)
-        return np.array(sorted(rest.difference(self.schema.groups.get("categorical", ()))), int)
+        return np.array(sorted(rest.difference(self.schema.categories)), int)
 
     @property
     def summary(self) -> Summary | None:
         if self.learned is None:
             return None
-        names = [self.schema.names[j] for j in self.schema.groups.get("normal", ())]
+        names = [self.schema.names[j] for j in continuous_columns(self.schema)]
         known = [
             (*self.ranges.get(name, (np.inf, -np.inf)), *self.limits.get(name, (-np.inf, np.inf)))
             for name in names
@@ -177,13 +180,12 @@ class Model(Record, frozen=True):
     def _chunk_rows(self) -> dict[bool, int]:
         """Rows in a chunk, by whether the table is sparse.
 
-        Its scores should stay in cache, and a dense copy of it should be small. Only the
-        multinomial family reads sparse rows without making one.
+        Its scores should stay in cache, and a dense copy of it should be small.
         """
-        parts = [sum(t.density.sizes) for t in self.terms if isinstance(t.density, Mixture)]
+        parts = [term.density.component_count for term in self.terms]
         by_scores = max(_CHUNK_SCORES // max([len(self.classes), *parts]), 128)
         by_cells = min(by_scores, _CHUNK_CELLS // len(self.schema.names))
-        sparse = by_scores if set(self.schema.groups) == {"multinomial"} else by_cells
+        sparse = by_scores if reads_sparse(self.schema) else by_cells
         # An odd number of strips keeps the classes' scores out of each other's cache sets.
         return {False: (by_cells // WIDTH | 1) * WIDTH, True: (sparse // WIDTH | 1) * WIDTH}
 
@@ -247,7 +249,7 @@ class Model(Record, frozen=True):
         )
 
     def has_data(self, values: Values) -> np.ndarray:
-        """Which rows hold a value that the model uses. Multinomial zeros are no draws at all."""
+        """Which rows hold a value that the model uses. In a composition, 0 is no draw."""
         found = np.zeros(values.count, bool)
         for draws, columns in self._used_by_kind:
             own = values if len(columns) == values.width else values.select(columns)
@@ -264,7 +266,7 @@ class Model(Record, frozen=True):
 
     @cached_property
     def _used_by_kind(self) -> list[tuple[bool, np.ndarray]]:
-        draws = np.isin(self.used, self.schema.groups.get("multinomial", ()))
+        draws = np.isin(self.used, composition_columns(self.schema))
         return [(kind, self.used[draws == kind]) for kind in (False, True) if (draws == kind).any()]
 
     def blind_columns(self, c: int) -> tuple[int, ...]:

@@ -7,8 +7,8 @@ from typing import Any, cast, get_args
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.blocks.base import Estimator, Kind, Recipe
 from culmen.errors import DataError, listing
+from culmen.families.recipe import Estimator, Kind, Recipe
 from culmen.tables.cells import is_labelled, level_text
 from culmen.tables.schema import Label, match, nearest
 

@@ -9,14 +9,15 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from culmen.blocks.base import Placement, placed
-from culmen.blocks.em import OpenMoments
-from culmen.blocks.joint import JointMoments
+from culmen.families.base import Placement, placed
+from culmen.families.normal.em import OpenMoments
+from culmen.families.normal.joint import JointMoments
+from culmen.families.registry import NORMAL, blocks
 from culmen.model import indicators
 from culmen.model.extent import Extent, Extremes
 from culmen.model.indicators import Indicators
 from culmen.tables.labels import sort_classes
-from culmen.tables.schema import Family, Label, Record, Schema
+from culmen.tables.schema import Label, Record, Schema
 
 
 def _old_places(new: Sequence[Any], old: Sequence[Any]) -> np.ndarray:
@@ -30,9 +31,9 @@ class Summary(Record, frozen=True):
     schema: Schema
     classes: tuple[Label, ...]
     counts: np.ndarray
-    blocks: dict[Family, Any]
+    blocks: dict[str, Any]
     indicators: Indicators = field(default_factory=dict)
-    """The categories whose 0/1 columns follow the numbers in the block "normal"."""
+    """The categories whose 0/1 columns follow the numbers in the joint `moments`."""
     extremes: Extremes | None = None
     extent: Extent | None = None
     """What `settled` has made of extremes."""
@@ -53,7 +54,7 @@ class Summary(Record, frozen=True):
             schema is self.schema or schema.levels == self.schema.levels
         ):
             return self
-        names = [schema.names[j] for j in schema.groups.get("categorical", ())]
+        names = [schema.names[j] for j in schema.categories]
         levels = [_old_places(schema.levels[name], self.schema.levels[name]) for name in names]
         placement = Placement(_old_places(classes, self.classes), levels)
         blocks = {family: block.place(placement) for family, block in self.blocks.items()}
@@ -68,10 +69,10 @@ class Summary(Record, frozen=True):
         """The same summary with fewer categories as 0/1 columns, or more levels of them."""
         if new == self.indicators:
             return self
-        numeric, blocks = len(self.schema.groups.get("normal", ())), dict(self.blocks)
-        joint = blocks.pop("normal")
+        numeric, blocks = len(NORMAL.columns(self.schema)), dict(self.blocks)
+        joint = blocks.pop(NORMAL.name)
         if numeric or new:
-            blocks["normal"] = joint.recoded(indicators.recoding(numeric, self.indicators, new))
+            blocks[NORMAL.name] = joint.recoded(indicators.recoding(numeric, self.indicators, new))
         return replace(self, blocks=blocks, indicators=new)
 
     def merge(self, other: Summary) -> Summary:
@@ -82,7 +83,7 @@ class Summary(Record, frozen=True):
         coding = indicators.union(self.indicators, other.indicators)
         first, second = (own.over(schema, classes).coded_as(coding) for own in (self, other))
         blocks = {
-            family: _open(block).merge(_open(second.blocks[family]))
+            family: block.opened().merge(second.blocks[family].opened())
             for family, block in first.blocks.items()
         }
         extremes, extent = _both(first.extremes, second.extremes), _both(self.extent, other.extent)
@@ -97,36 +98,53 @@ class Summary(Record, frozen=True):
         )
         schema = self.schema
         if schema.levels:
-            names = [schema.names[j] for j in schema.groups["categorical"]]
+            names = [schema.names[j] for j in schema.categories]
             levels = {
                 name: tuple(schema.levels[name][i] for i in np.flatnonzero(table.any(axis=0)))
-                for name, table in zip(names, self.blocks["categorical"].counts, strict=True)
+                for name, table in zip(names, self.level_counts, strict=True)
             }
             schema = replace(schema, levels=levels)
         return self.over(schema, classes)
 
     @property
+    def moments(self) -> Any:
+        """The normal columns' block."""
+        return self.blocks[NORMAL.name]
+
+    @property
+    def level_counts(self) -> Sequence[np.ndarray]:
+        """The weight by (class, level) of each of `schema.categories`."""
+        return [table for block in self.blocks.values() for table in block.level_counts]
+
+    @property
     def open_moments(self) -> OpenMoments | None:
         """The block that may hold rows with gaps, if there is one."""
-        block = self.blocks.get("normal")
-        return block if isinstance(block, OpenMoments) else None
+        block: OpenMoments | None = self.blocks.get(NORMAL.name)
+        return block if block is not None and block.is_open else None
 
     def with_moments(self, block: OpenMoments | JointMoments) -> Summary:
-        return replace(self, blocks={**self.blocks, "normal": block})
+        return replace(self, blocks={**self.blocks, NORMAL.name: block})
 
     @property
     def held_bytes(self) -> int:
         """The size of the rows with gaps that wait for EM."""
         return 0 if (block := self.open_moments) is None else block.held_bytes
 
+    def _bounds(self) -> np.ndarray:
+        """The lowest and highest value of each continuous column."""
+        found = [pair for pair in blocks(self.schema) if not pair[0].support.discrete]
+        parts = [self.blocks[family.name].bounds[:, : len(group)] for family, group in found]
+        if len(parts) < 2:
+            return parts[0] if parts else np.empty((2, 0))
+        return np.hstack(parts)[:, np.argsort(np.concatenate([group for _, group in found]))]
+
     def settled(self, n_jobs: int | None = None) -> Summary:
         """With EM run, so that it holds moments and no rows, nor their extremes."""
         block = self.open_moments
         summary = self if block is None else self.with_moments(block.settle(n_jobs))
-        if not (numeric := len(self.schema.groups.get("normal", ()))):
+        if not (width := (bounds := summary._bounds()).shape[1]):
             return summary
-        bounds = summary.blocks["normal"].bounds[:, :numeric]
-        if Extremes.affordable(len(self.classes), numeric) and (self.extremes or self.extent):
+        if Extremes.affordable(len(self.classes), width) and (self.extremes or self.extent):
             extent = _both(self.extent, self.extremes and self.extremes.settle()[0])
         else:
             extent = Extent.of_bounds(bounds, float(self.counts.sum()))
@@ -137,7 +155,3 @@ class Summary(Record, frozen=True):
 
 def _both(first: Any, second: Any) -> Any:
     return first.merge(second) if first and second else first or second
-
-
-def _open(block: Any) -> Any:
-    return OpenMoments(block) if isinstance(block, JointMoments) else block

@@ -9,93 +9,13 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.blocks.base import new_scores
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.families import AnyDensity
-from culmen.blocks.offset import Offset
-from culmen.kernels import reshape
+from culmen.expr import graph as g
+from culmen.expr.graph import Cells, Node, Value
+from culmen.families.offset import Offset
+from culmen.families.registry import AnyDensity
+from culmen.model.transforms import Power, Transform, Transformer
 from culmen.tables.schema import Record
-from culmen.tables.values import Columns, Values, as_columns
-
-
-class Power(Record, frozen=True, tag="power"):
-    """Yeo-Johnson of z = (x - centre) / scale, with a power from 0 to 2.
-
-    For z >= 0 that is ((1 + z)^power - 1) / power, or log(1 + z) at power 0; below 0 it is the
-    mirror image with 2 - power.
-    """
-
-    centre: float
-    scale: float
-    power: float
-
-    def inverse(self, y: np.ndarray) -> np.ndarray:
-        power = np.where(y < 0, 2 - self.power, self.power)
-        log = np.where(
-            power == 0, abs(y), np.log1p(power * abs(y)) / np.where(power == 0, 1, power)
-        )
-        # Held where the square of the result is still finite.
-        log = np.minimum(log, min(np.log1p(1e145 / self.scale), 700.0))
-        return np.asarray(self.centre + self.scale * np.sign(y) * np.expm1(log))
-
-    def log_slope(self, x: np.ndarray) -> np.ndarray:
-        """The log of the derivative, which turns a density of the result into one of x."""
-        z = (x - self.centre) / self.scale
-        return np.asarray(np.sign(z) * (self.power - 1) * np.log1p(abs(z)) - np.log(self.scale))
-
-
-class Bins(Record, frozen=True, tag="bins"):
-    """The number of `edges` that x is above."""
-
-    edges: tuple[float, ...]
-
-
-class Lookup(Record, frozen=True, tag="lookup"):
-    """A number for each level of a categorical column."""
-
-    scores: tuple[float, ...]
-
-
-Transform = Power | Bins | Lookup
-UNCHANGED = Power(0.0, 1.0, 1.0)
-
-
-def _powered(columns: Columns, terms: np.ndarray) -> np.ndarray:
-    out = new_scores(columns.width, columns.count)
-    reshape.yeo_johnson(columns.layout, columns.start, columns.count, terms, out)
-    return out
-
-
-def powered(columns: Columns, terms: np.ndarray) -> Columns:
-    """Each column under the `Power` whose fields are its row of `terms`."""
-    return Columns.of_matrix(_powered(columns, terms)[:, : columns.count].T)
-
-
-class Transformer:
-    """Puts each column under its transform. Gaps stay gaps."""
-
-    def __init__(self, transforms: tuple[Transform, ...]) -> None:
-        # Other transforms begin from a plain copy.
-        powers = [own if isinstance(own, Power) else UNCHANGED for own in transforms]
-        self.terms = np.array([(own.centre, own.scale, own.power) for own in powers])
-        self.bins = [
-            (j, np.array(t.edges)) for j, t in enumerate(transforms) if isinstance(t, Bins)
-        ]
-        self.lookups = [
-            (j, np.array([*t.scores, np.nan]))
-            for j, t in enumerate(transforms)
-            if isinstance(t, Lookup)
-        ]
-
-    def __call__(self, values: Values) -> Columns:
-        columns, count = as_columns(values), values.count
-        out = _powered(columns, self.terms)
-        for j, edges in self.bins:
-            reshape.count_edges(out[j], edges)
-        for j, scores in self.lookups:
-            reshape.look_up(out[j], scores)
-        result = Columns.of_matrix(out[:, :count].T)
-        return result.without(columns.absent) if columns.partial else result
+from culmen.tables.values import Columns, Values
 
 
 class StandIns(Record, frozen=True):
@@ -112,8 +32,8 @@ class StandIns(Record, frozen=True):
 
         One that says the very same is listed once for each source, as it leaves nothing to fill.
         """
-        sets, density = [set(own) for own in self.sources], self.term.density
-        assert isinstance(density, Correlated)
+        sets, density = [set(own) for own in self.sources], self.term.density.joint
+        assert density is not None
         matrix = density.covariance[0, -len(sets) :, -len(sets) :]
         same = matrix**2 > 0.99999 * np.outer(matrix.diagonal(), matrix.diagonal())
         return [
@@ -132,6 +52,16 @@ class StandIns(Record, frozen=True):
         cells[:, first:][~used] = np.nan
         rows = np.flatnonzero(used.any(axis=1))
         return rows, Columns.of_matrix(cells[rows])
+
+    def needed_cells(self, cells: Cells) -> Cells:
+        """As `needed`, for the expression of one row."""
+        first = len(cells) - len(self.sources)
+        kept, used = list(cells[:first]), list[Value]()
+        for cell, sources, rivals in zip(cells[first:], self.sources, self.rivals, strict=True):
+            filled = g.total([*(cells[j].seen for j in sources), *(used[i] for i in rivals)])
+            used.append(g.below(filled, len(sources) - 0.5, cell.seen, 0.0))
+            kept.append(cell if cell is g.GAP else Node("below", used[-1], 0.5, g.GAP, cell))
+        return kept
 
 
 class Term(Record, frozen=True):
@@ -222,11 +152,11 @@ class Term(Record, frozen=True):
         self.density.check(classes, len(self.columns))
         if self.stand_ins is not None:
             wide, sources, count = self.widest, self.stand_ins.sources, len(self.columns)
-            fits = wide.columns[:count] == self.columns and len(wide.columns) == count + len(
+            fits = wide.columns[:count] == self.columns and len(wide.columns[count:]) == len(
                 sources
             )
             if not fits or wide.stand_ins or not all(0 <= j < count for j in chain(*sources)):
                 raise ValueError("a term's stand-ins do not match its columns")
-            if not type(wide.density) is type(self.density) is Correlated:
+            if wide.density.joint is None or self.density.joint is None:
                 raise ValueError("a term's stand-ins have another kind of density")
             wide.check(classes, width)

@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from culmen.blocks.base import Kind, Recipe
 from culmen.errors import DataError
+from culmen.families.recipe import Kind, Recipe
 from culmen.fitting.inputs import in_memory
+from culmen.fitting.plan import learn
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
-from culmen.tables.batch import Batch, Mismatches, scoring_values, training_batch
+from culmen.model.training import training_batch
+from culmen.tables.batch import Batch
+from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.frames import open_table
 from culmen.tables.labels import encode_labels
 from culmen.tables.schema import find
-from culmen.tuning.plan import learn
 
 _ORDER = "The order is model, X, y, columns. Leave out the model, or X and y, if you have none."
 

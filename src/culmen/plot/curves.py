@@ -43,10 +43,7 @@ def cdfs(
     low, high = subject.limits(j, new)
     ax = style.canvas(ax)
     x = _nodes(subject, j, low, high)
-    if counts := subject.model.schema.families[j] == "poisson":
-        curves = fitted.cumulative_counts(subject.model, j, x)
-    else:
-        curves = fitted.cumulative(subject.model, j, x)
+    curves, counts = fitted.cumulative(subject.model, j, x), subject.support(j).discrete
     for c in subject.shown:
         values, weights = subject.measured(j, c)
         if len(values):
@@ -105,7 +102,7 @@ def densities(
                 new, heights[c], mec=style.INK, zorder=4, clip_on=False, **subject.looks[c].dots(7)
             )
     ax.set(xlim=(low, high), ylim=(0, ax.get_ylim()[1] * 1.12))
-    counts = subject.model.schema.families[j] != "normal"
+    counts = subject.support(j).discrete
     style.name_axes(ax, subject.names[j], "Probability" if counts else "Density")
     return _finish(subject, ax, j, new)
 
@@ -113,8 +110,8 @@ def densities(
 def _nodes(subject: Subject, j: int, low: float, high: float) -> np.ndarray:
     """Where to trace the curves: evenly, and closer wherever a narrow class lies."""
     even = np.linspace(low, high, 400)
-    if subject.model.schema.families[j] != "normal":
-        return np.unique(np.maximum(even, 0).round())
+    if (support := subject.support(j)).discrete:
+        return np.unique(support.nearest(even))
     drawn = subject.drawn[0][:, j]
     return np.unique([*even, *drawn[(drawn > low) & (drawn < high)]])
 

@@ -7,24 +7,24 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.model import describe
+from culmen.families.registry import composition_columns, family_of
 from culmen.model.model import Model
-from culmen.model.term import Power
+from culmen.model.transforms import Power
 from culmen.tables.values import Columns
 
 
 def only(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) -> Columns:
-    """Rows that hold `points` in `columns`, and gaps everywhere else."""
+    """Rows that hold `points` in `columns`, or the nearest possible values, and otherwise gaps."""
     arrays: list[np.ndarray | None] = [None] * len(model.schema.names)
     for j, array in zip(columns, points, strict=True):
-        arrays[j] = np.ascontiguousarray(array, np.float64).ravel()
+        arrays[j] = family_of(model.schema, j).support.nearest(np.ravel(array).astype(np.float64))
     return Columns.of_arrays(arrays, points[0].size)
 
 
 def described(model: Model) -> set[int]:
     """The columns that have a fitted distribution of their own."""
     columns = {j for term in model.terms if term.describes for j in term.columns}
-    return columns - set(model.schema.groups.get("multinomial", ()))
+    return columns - set(composition_columns(model.schema))
 
 
 def density(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) -> np.ndarray:
@@ -45,6 +45,8 @@ def density(model: Model, columns: Sequence[int], points: Sequence[np.ndarray]) 
         for j, transform in zip(term.columns, term.transforms or (), strict=False):
             if j in at and isinstance(transform, Power):
                 logs += transform.log_slope(at[j].ravel())[:, None]
+    for j, x in at.items():
+        logs[family_of(model.schema, j).support.excludes(x.ravel())] = -np.inf
     logs[:, ~curved] = np.nan
     return np.asarray(np.exp(logs))
 
@@ -58,19 +60,22 @@ def has_curve(model: Model, columns: Sequence[int]) -> np.ndarray:
 
 def cumulative(model: Model, column: int, nodes: np.ndarray) -> np.ndarray:
     """Each class's distribution function at sorted, closely spaced `nodes`: (nodes, classes)."""
+    family = family_of(model.schema, column)
+    for term in model.terms:
+        if term.describes and column in term.columns and family.is_measurement:
+            exact = term.density.cumulative(
+                term.columns.index(column), family.support.nearest(nodes)
+            )
+            if exact is not None:
+                exact[family.support.excludes(nodes)] = 0.0
+                return np.where(has_curve(model, [column]), exact, np.nan)
+            if family.support.discrete:
+                raise NotImplementedError(f"The family {family.name!r} needs `cumulative`.")
     reach = np.ptp(nodes) * np.geomspace(1e-4, 1e6, 1500)
     x = np.concatenate([nodes[0] - reach[::-1], nodes, nodes[-1] + reach])
     height = density(model, [column], [x])
     area = np.cumsum((height[1:] + height[:-1]) * np.diff(x)[:, None], axis=0)
     return np.asarray(area[len(reach) - 1 : -len(reach)] / np.maximum(area[-1], 1e-300))
-
-
-def cumulative_counts(model: Model, column: int, nodes: np.ndarray) -> np.ndarray:
-    """As `cumulative`, for a Poisson column and whole numbers."""
-    from scipy.special import pdtr
-
-    rates = describe.means(model)[:, describe.numeric_columns(model).index(column)]
-    return np.where(has_curve(model, [column]), pdtr(nodes[:, None], rates), np.nan)
 
 
 def level_chances(model: Model, column: int) -> np.ndarray:
@@ -79,8 +84,8 @@ def level_chances(model: Model, column: int) -> np.ndarray:
     out = np.full((len(levels), len(model.classes)), np.nan)
     for term in model.terms:
         # The tables themselves, since the log likelihood carries each column's weight of evidence.
-        if term.describes and column in term.columns and hasattr(term.density, "probability"):
-            out = term.density.probability[term.columns.index(column)].T
+        if term.describes and column in term.columns and (shares := term.density.level_shares):
+            out = shares[term.columns.index(column)].T
     return np.where(has_curve(model, [column]), out, np.nan)
 
 

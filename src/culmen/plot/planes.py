@@ -66,8 +66,8 @@ def _contours(
         inner = np.quantile(values, np.linspace(0.005, 0.995, 40))
         pad = 0.5 * np.ptp(inner)
         own = np.unique([*inner, *np.linspace(inner[0] - pad, inner[-1] + pad, 90)])
-        counts = subject.model.schema.families[j] == "poisson"
-        nodes.append(np.unique([0, 1, *np.maximum(own, 0).round()]) if counts else own)
+        support = subject.support(j)
+        nodes.append(np.unique([0, 1, *support.nearest(own)]) if support.discrete else own)
     if min(map(len, nodes)) < 2:
         return
     grid = np.meshgrid(*nodes)
@@ -120,12 +120,7 @@ def regions(
     )
     limits = [ax.get_xlim(), ax.get_ylim()][: len(chosen)]
     grid = np.meshgrid(*(np.linspace(low, high, side) for low, high in limits))
-    families = subject.model.schema.families
-    cells = [
-        values if families[j] == "normal" else np.maximum(values, 0).round()
-        for j, values in zip(chosen, grid, strict=True)
-    ]
-    rows = fitted.only(subject.model, chosen, cells)
+    rows = fitted.only(subject.model, chosen, grid)
     chances, fit, _ = verdicts(subject.model, rows)
     # By how much the odds fall short, held within bounds so that its contour can be drawn.
     short = required_odds(subject.model, certainty)[chances.argmax(axis=1)] - log_odds(chances)

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from culmen.blocks.base import Recipe
 from culmen.errors import DataError
-from culmen.evaluation import canonical as analysis
-from culmen.evaluation.parts import compact
+from culmen.families.recipe import Recipe
+from culmen.families.registry import NORMAL
+from culmen.fitting.plan import learn
 from culmen.plot import style
 from culmen.plot.curves import bin_edges, histogram
 from culmen.plot.planes import scatter
 from culmen.plot.subject import CROWD, Subject, extent
+from culmen.study import canonical as analysis
+from culmen.study.parts import compact
 from culmen.tables.batch import Batch
-from culmen.tables.schema import Family, Schema
 from culmen.tables.values import Columns
-from culmen.tuning.plan import learn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,8 +85,7 @@ def _linear_stand_in(subject: Subject) -> tuple[analysis.Canonical, np.ndarray]:
         subject.notes.append(f"the {len(common)} of {len(ranked):,} columns that all classes have")
     elif len(columns) < len(ranked):
         subject.notes.append(f"the best {len(columns)} of {len(ranked):,} columns")
-    family: Family = "normal"
-    schema = Schema(tuple(subject.names[j] for j in columns), (family,) * len(columns), {})
+    schema = NORMAL.schema([subject.names[j] for j in columns])
     values = Columns.of_matrix(rows[:, columns])
     batch = compact(Batch(schema, values, subject.model.classes, codes.astype(np.int32)))[0]
     return analysis.canonical(learn(batch, Recipe("linear"))), subject.rows[:, columns]

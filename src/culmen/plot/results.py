@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from culmen.blocks.base import ratio
 from culmen.errors import DataError
-from culmen.evaluation.result import Evaluation
-from culmen.evaluation.text import short_names
+from culmen.families.base import ratio
 from culmen.plot import style
 from culmen.plot.cells import shaded
 from culmen.plot.subject import largest
+from culmen.study.result import Evaluation
+from culmen.study.text import short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from culmen.evaluation.scores import Scores
+    from culmen.study.scores import Scores
 
 
 def _scores(evaluation: Evaluation) -> Scores:

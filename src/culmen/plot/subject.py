@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.blocks.base import Kind
 from culmen.errors import DataError, listing
+from culmen.families.base import Support
+from culmen.families.recipe import Kind
+from culmen.families.registry import family_of
 from culmen.model import describe
 from culmen.model.grouped import conformed
 from culmen.model.recipe import class_places
 from culmen.plot import style
 from culmen.plot.arguments import as_keys, column_place, understood
-from culmen.tables.batch import Batch, scoring_values
+from culmen.tables.batch import Batch
+from culmen.tables.convert import scoring_values
 from culmen.tables.schema import Label
 
 if TYPE_CHECKING:
@@ -154,7 +157,10 @@ class Subject:
         return low, high
 
     def is_numeric(self, j: int) -> bool:
-        return self.model.schema.families[j] != "categorical"
+        return self.names[j] not in self.model.schema.levels
+
+    def support(self, j: int) -> Support:
+        return family_of(self.model.schema, j).support
 
     def column(self, key: Any, numeric: bool = True) -> int:
         """The column that the user named, or gave by position."""

@@ -13,7 +13,7 @@ from culmen.report.calculator import calculator
 from culmen.report.page import Section, render
 
 if TYPE_CHECKING:
-    from culmen.evaluation.result import Evaluation
+    from culmen.study.result import Evaluation
 
 __all__ = ["write_report"]
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from culmen.evaluation.text import number
 from culmen.export import TooLarge
 from culmen.export.javascript import to_javascript
+from culmen.families.registry import family_of
 from culmen.model.certainty import required_odds
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.plot import style
 from culmen.report.page import Calculator, Part, Text
+from culmen.study.text import number
 
 CERTAINTIES = (0.8, 0.9, 0.95, 0.99)
 MOST_FIELDS = 200
@@ -73,7 +74,7 @@ def _field(model: Model, column: int) -> dict[str, Any]:
     if name in model.schema.levels:
         return field | {"levels": model.schema.levels[name]}
     if name not in model.ranges:
-        return field | {"hint": "", "signed": model.schema.families[column] == "normal"}
+        return field | {"hint": "", "signed": family_of(model.schema, column).support.least < 0}
     low, high = model.ranges[name]
     hint = f"{number(low)} to {number(high)}"
     return field | {"range": [low, high], "hint": hint, "signed": bool(low - (high - low) / 4 < 0)}

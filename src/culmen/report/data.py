@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from culmen.blocks.base import ratio
-from culmen.blocks.categorical import LevelCounts
-from culmen.blocks.independent import ColumnMoments
-from culmen.evaluation.text import amount, lead, number, percent, short_names
+from culmen.families.base import ratio
+from culmen.families.categorical import LevelCounts
+from culmen.families.normal.independent import ColumnMoments
 from culmen.model.grouped import Grouped
 from culmen.report import pictures, words
 from culmen.report.page import MOST_ROWS, Bullets, Facts, Heading, Mark, Part, Table, Text
 from culmen.report.words import series
+from culmen.study.text import amount, lead, number, percent, short_names
 
 if TYPE_CHECKING:
-    from culmen.evaluation.result import Evaluation
-    from culmen.evaluation.separation import Separation
+    from culmen.study.result import Evaluation
+    from culmen.study.separation import Separation
     from culmen.tables.batch import Batch
 
 _SIDE_BY_SIDE = 7
@@ -140,11 +140,11 @@ def measurements(result: Evaluation) -> list[Part]:
             }
         names = [marks[label].name for label in part.classes]
         batch, schema = part.batch, part.batch.schema
-        numeric = [j for j, own in enumerate(schema.families) if own != "categorical"]
+        numeric = [j for j, column in enumerate(schema.names) if column not in schema.levels]
         found += [Heading(words.spoken(result.by, name))] * bool(name) + _chosen(part)
         if numeric:
             found.append(_means(batch.select(numeric[:MOST_ROWS]), names, effects, len(numeric)))
-        if levels := schema.groups.get("categorical"):
+        if levels := schema.categories:
             found.append(_levels(batch.select(levels[:MOST_ROWS]), names, len(levels)))
     if len(groups) > _MOST_GROUPS:
         found.append(Text(f"The first {_MOST_GROUPS} of {len(groups):,} groups.", "soft"))
@@ -166,16 +166,16 @@ def measurements(result: Evaluation) -> list[Part]:
 
 
 def _key(result: Evaluation, separated: bool) -> str:
-    families = {own for part in words.parts(result).values() for own in part.batch.schema.families}
+    schemas = [part.batch.schema for part in words.parts(result).values()]
     said = []
-    if families - {"categorical"}:
+    if any(len(schema.levels) < len(schema.names) for schema in schemas):
         said.append("Measurements are given as mean ± standard deviation.")
         if separated and len(result.classes) == 2:
             said.append(
                 "The difference is the second class's mean against the first's, and the effect "
                 "size is that difference in pooled standard deviations (Cohen's d)."
             )
-    if "categorical" in families:
+    if any(schema.levels for schema in schemas):
         said.append("For a category, the commonest level is given with its share.")
     return " ".join(said)
 

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from culmen import __version__
-from culmen.evaluation.text import amount, interval, percent, unscored
+from culmen.families.registry import blocks, continuous_columns
 from culmen.kernels.threads import spans
 from culmen.report import words
 from culmen.report.data import used_columns
 from culmen.report.page import Facts, Part, Text
 from culmen.report.words import counted, series
+from culmen.study.text import amount, interval, percent, unscored
 from culmen.tables.values import SparseRows
 
 if TYPE_CHECKING:
-    from culmen.evaluation.result import Evaluation
+    from culmen.study.result import Evaluation
     from culmen.tables.batch import Batch
 
 _MODELS = {
@@ -64,16 +65,18 @@ def _model(result: Evaluation) -> list[str]:
             account = getattr(part.fitted, "account", "").rstrip(".")
             said.append(f"The model chosen{f' for {name}' if name else ''} was: {account}.")
     else:
-        families = result.fitted.schema.groups
-        settings = [_ESTIMATES[recipe.estimate]] * ("normal" in families)
-        settings += [f"shrinkage {recipe.shrinkage:g}"] * (recipe.shrinkage > 0)
-        settings += [f"pooling {recipe.pooling:g}"] * (recipe.pooling > 0)
+        schema = result.fitted.schema
+        settings = [_ESTIMATES[recipe.estimate]] if continuous_columns(schema) else []
+        if recipe.shrinkage:
+            settings.append(f"shrinkage {recipe.shrinkage:g}")
+        if recipe.pooling:
+            settings.append(f"pooling {recipe.pooling:g}")
         if any(part.fitted.schema.levels for part in groups.values()):
             settings.append(
                 f"independent categories with additive smoothing of {recipe.smoothing:g}"
             )
-        settings += [f"{name} counts" for name in ("poisson", "multinomial") if name in families]
-        said.append(f"The fit used {series(settings).replace('poisson', 'Poisson')}.")
+        settings += [family.title for family, _ in blocks(schema) if family.title]
+        said.append(f"The fit used {series(settings)}.")
     priors = "the class frequencies" if recipe.priors == "frequency" else "equal"
     if not isinstance(recipe.priors, str):
         weights = np.array(recipe.priors) / sum(recipe.priors)

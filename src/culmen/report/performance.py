@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from culmen.evaluation.text import amount, interval, number, percent, right, short_names, unscored
 from culmen.report import data, pictures, words
 from culmen.report.page import MOST_ROWS, Facts, Heading, Mark, Part, Table, Text
+from culmen.study.text import amount, interval, number, percent, right, short_names, unscored
 
 if TYPE_CHECKING:
-    from culmen.evaluation.result import Evaluation
+    from culmen.study.result import Evaluation
 
 SURE = 0.95
 

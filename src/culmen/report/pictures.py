@@ -15,17 +15,17 @@ from matplotlib.figure import Figure
 
 from culmen import forks, plot
 from culmen.errors import DataError
-from culmen.evaluation.text import short_names
 from culmen.plot import style
 from culmen.plot.subject import CROWD, Subject, View
 from culmen.report import words
 from culmen.report.page import Part, Picture, Pictures, Text
+from culmen.study.text import short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from culmen.evaluation.result import Evaluation
-    from culmen.evaluation.separation import Separation
+    from culmen.study.result import Evaluation
+    from culmen.study.separation import Separation
 
 P = ParamSpec("P")
 

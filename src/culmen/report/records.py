@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from culmen.evaluation.text import number, short_names
+from culmen.families.registry import continuous_columns
 from culmen.model.grouped import conformed, decide
 from culmen.report import words
 from culmen.report.page import Heading, Mark, Part, Table, Text
 from culmen.report.words import chance, counted
+from culmen.study.text import number, short_names
 from culmen.tables.cells import is_gap
 
 if TYPE_CHECKING:
-    from culmen.evaluation.result import Evaluation
+    from culmen.study.result import Evaluation
 
 MOST_SUSPECTS = 25
 MOST_MISTAKES = 10
@@ -51,7 +52,7 @@ def to_check(result: Evaluation, places: Places) -> list[Part]:
 
 def _suspects(result: Evaluation, places: Places) -> list[Part]:
     flagged, marks = result.flagged, words.marks(result)
-    if "normal" not in result.batch.schema.groups:
+    if not continuous_columns(result.batch.schema):
         return [Text("The test for rows that lie far out needs measurements, and there are none.")]
     if not flagged:
         return [Text("No row was flagged as lying too far from its own class.")]

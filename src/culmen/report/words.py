@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from culmen.evaluation.text import number, short_names
 from culmen.report.page import Mark
+from culmen.study.text import number, short_names
 
 if TYPE_CHECKING:
-    from culmen.evaluation.result import Evaluation
+    from culmen.study.result import Evaluation
 
 
 def chance(probability: float | None) -> str:

@@ -6,7 +6,7 @@ import difflib
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Literal, TypeAlias, get_args
+from typing import TypeAlias
 
 import msgspec
 
@@ -14,8 +14,6 @@ from culmen import limits
 from culmen.errors import DataError, listing
 from culmen.tables.categories import Levels
 
-Family: TypeAlias = Literal["normal", "categorical", "poisson", "multinomial"]
-FAMILIES: tuple[Family, ...] = get_args(Family)
 Label: TypeAlias = bool | int | float | str
 
 
@@ -27,22 +25,28 @@ class Schema(Record, frozen=True):
     """Column names and families. `named` is false if the names are ours: x0, x1 and so on."""
 
     names: tuple[str, ...]
-    families: tuple[Family, ...]
+    families: tuple[str, ...]
     levels: dict[str, tuple[str, ...]]
     """The sorted levels of each categorical column."""
     named: bool = True
 
     @cached_property
-    def groups(self) -> dict[Family, tuple[int, ...]]:
+    def groups(self) -> dict[str, tuple[int, ...]]:
         """The columns of each family that is present."""
-        present = set(self.families)
+        present = dict.fromkeys(self.families)
         if len(present) == 1:
             return {self.families[0]: positions(len(self.names))}
         return {
             family: tuple(j for j, own in enumerate(self.families) if own == family)
-            for family in FAMILIES
-            if family in present
+            for family in present
         }
+
+    @cached_property
+    def categories(self) -> tuple[int, ...]:
+        """The columns that have levels."""
+        if not self.levels:
+            return ()
+        return tuple(j for j, name in enumerate(self.names) if name in self.levels)
 
     @cached_property
     def _known(self) -> dict[str, Levels]:

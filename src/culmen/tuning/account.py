@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from culmen.blocks.covariance import redundant
-from culmen.blocks.joint import JointMoments
-from culmen.blocks.normal import named
-from culmen.model.term import Lookup, Power
+from culmen.families.base import named
+from culmen.families.normal.covariance import redundant
+from culmen.families.normal.joint import JointMoments
+from culmen.families.registry import NORMAL
+from culmen.model.transforms import Lookup, Power
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.values import as_columns
@@ -61,7 +62,7 @@ def account(choice: Choice) -> str:
 
 def note_copies(sample: Batch) -> tuple[str, ...]:
     """Name the numeric columns that follow from others, where the complete rows can show that."""
-    numeric, count = sample.schema.groups.get("normal", ()), len(sample.codes)
+    numeric, count = NORMAL.columns(sample.schema), len(sample.codes)
     if not 1 < len(numeric) <= min(count // 2, 256):
         return ()
     own = sample.select(numeric)

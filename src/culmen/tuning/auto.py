@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
-from culmen.blocks.base import Recipe
-from culmen.blocks.categorical import LevelCounts
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.offset import Offset
 from culmen.errors import DataError
-from culmen.fitting.chunks import merge_chunks, summarize
+from culmen.families.categorical import LevelCounts
+from culmen.families.normal.regularised import NormalMoments, Parts, Shape
+from culmen.families.offset import Offset
+from culmen.families.recipe import Recipe
 from culmen.kernels.threads import serial_blas, spans
 from culmen.model.estimate import estimate, require_classes
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
+from culmen.model.summarize import merge_chunks, summarize
 from culmen.model.summary import Summary
 from culmen.model.term import Term
 from culmen.tables.batch import Batch
@@ -30,7 +30,6 @@ from culmen.tuning.histograms import Histograms, smoothed
 from culmen.tuning.judge import Judge
 from culmen.tuning.sample import tuning_sample
 from culmen.tuning.search import search
-from culmen.tuning.shapes import Moments, Parts, Shape
 from culmen.tuning.sorter import Clusters, Filled, Filler, moments_of, scaled
 from culmen.tuning.trials import Bench, Trial
 from culmen.tuning.views import View
@@ -61,7 +60,7 @@ class _Source(NamedTuple):
 class _Seen(NamedTuple):
     """What some rows look like through a lens."""
 
-    moments: list[Moments]
+    moments: list[NormalMoments]
     lost: np.ndarray | None
 
     def merge(self, other: _Seen) -> _Seen:
@@ -169,7 +168,7 @@ class TunedPlan:
             parts = Parts(moments[source.split], sizes, view.units, lost)
             components = parts.components(source.shape)
             components = source.reach.applied(components) if source.reach else components
-            if isinstance(components, Correlated) and not components.is_definite:
+            if components.joint and not components.joint.is_definite:
                 raise DataError(
                     "No covariance fits these values and weights. Check both for typos, or use "
                     "the naive model."
@@ -179,7 +178,7 @@ class TunedPlan:
                 Term(view.columns, density, view.transforms, source.weight, bool(source.reach))
             )
         terms += self._histogram_terms(summary, schema)
-        categories = schema.groups.get("categorical", ())
+        categories = schema.categories
         terms += [replace_fields(t, weight=0.0) for t in plain.terms if t.columns[0] in categories]
         columns = tuple(sorted({j for term in terms if term.weight for j in term.columns}))
         if columns and self.offset.any():
@@ -200,8 +199,8 @@ class TunedPlan:
         categories, bins, evidence = self.histograms
         tallies: list[np.ndarray] = []
         if categories:
-            counts = summary.plain.blocks["categorical"].counts
-            tallies = [counts[schema.groups["categorical"].index(j)] for j in categories]
+            counts = summary.plain.level_counts
+            tallies = [counts[schema.categories.index(j)] for j in categories]
         terms = []
         for columns, transforms, tables, weights in [
             (categories, None, tallies, evidence[: len(categories)]),

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.normal import Doubt, Tails, log_constant
+from culmen.families.normal.common import SamplingError, Tails, log_constant
+from culmen.families.normal.regularised import Normal, Shape
+from culmen.families.registry import NORMAL
 from culmen.model.decide import ATYPICAL
 from culmen.model.extent import rows_with_typos
 from culmen.tables.batch import Batch
-from culmen.tuning.shapes import Normal, Shape
 from culmen.tuning.trials import Trial
 
 _FALSE_ALARMS = 0.005
@@ -26,11 +26,11 @@ class Reach(NamedTuple):
     stretch: float
 
     def applied(self, components: Normal) -> Normal:
-        if isinstance(components, Correlated):
+        if components.joint:
             ones = np.ones(len(components.mean))
             return replace(components, tails=Tails(self.dof * ones, self.stretch * ones))
         ones = np.ones_like(components.mean)
-        return replace(components, doubt=Doubt(self.dof * ones, self.stretch * ones))
+        return replace(components, doubt=SamplingError(self.dof * ones, self.stretch * ones))
 
 
 def guard_shape(trial: Trial) -> Shape:
@@ -41,7 +41,7 @@ def guard_shape(trial: Trial) -> Shape:
 
 def _holds_typo(sample: Batch) -> np.ndarray:
     found = np.zeros(sample.values.count, bool)
-    found[rows_with_typos(sample.select(sample.schema.groups["normal"]))] = True
+    found[rows_with_typos(sample.select(NORMAL.columns(sample.schema)))] = True
     return found
 
 
@@ -58,10 +58,11 @@ def fit_reach(trial: Trial) -> Reach:
             judge.sample.codes[judge.folds[fold]],
         )
         components = parts.components(shape)
-        if not isinstance(components, Correlated):
-            squares = (held.dense() - components.mean[codes]) ** 2 / components.variance[codes]
+        if (joint := components.joint) is None:
+            variance = components.moments().spread
+            squares = (held.dense() - components.mean[codes]) ** 2 / variance[codes]
             return np.array([np.nansum(squares, axis=1), (squares == squares).sum(axis=1)])
-        distance, dimensions = components.distances(held)
+        distance, dimensions = joint.distances(held)
         nearest = np.minimum.reduceat(distance, np.cumsum(parts.sizes) - parts.sizes, axis=0)
         return np.array([nearest[codes, np.arange(held.count)], dimensions])
 

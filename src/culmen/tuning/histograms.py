@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from culmen.blocks.categorical import Categorical, LevelCounts
+from culmen.families.categorical import Categorical, LevelCounts
 from culmen.tables.values import Columns
 from culmen.tuning.judge import Judge
 from culmen.tuning.views import View

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from culmen.blocks.base import new_scores
+from culmen.families.base import new_scores
 from culmen.kernels import evidence
 from culmen.tables.batch import Batch
 

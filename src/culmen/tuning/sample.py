@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from culmen import limits
+from culmen.families.registry import NORMAL
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.roles.copies import finely_measured, numbered
@@ -90,7 +91,7 @@ def _with_repeats_settled(sample: Batch, weights: np.ndarray, most: int) -> Batc
     firsts, weights = numbering.firsts, np.bincount(numbering.codes(), weights)
     order = _own_order(cells[firsts], sample.codes[firsts])
     firsts, weights = firsts[order], weights[order]
-    numeric = sample.schema.groups.get("normal", ())
+    numeric = NORMAL.columns(sample.schema)
     if weights.max() < 1.5 or finely_measured(cells[firsts], numeric):
         return _weighted(sample.take(firsts), weights)
     copies = np.maximum(np.rint(weights * min(1.0, most / weights.sum())), 1).astype(np.int64)

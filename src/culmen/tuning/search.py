@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from culmen.families.normal.regularised import Shape
+from culmen.families.registry import CATEGORICAL, NORMAL
 from culmen.tuning.guard import Reach, fit_reach
 from culmen.tuning.histograms import Histograms, weigh_histograms
 from culmen.tuning.judge import Judge
-from culmen.tuning.shapes import Shape
 from culmen.tuning.trials import Bench, Result, Trial, better
 from culmen.tuning.views import NO_VIEW, Numbers, indicators
 
@@ -37,8 +38,7 @@ def search(judge: Judge, seed: int) -> Choice:
     cells = sample.values.dense()
     varies = np.fmax.reduce(cells, axis=0) > np.fmin.reduce(cells, axis=0)
     numeric, categories = (
-        tuple(j for j in schema.groups.get(family, ()) if varies[j])
-        for family in ("normal", "categorical")
+        tuple(j for j in family.columns(schema) if varies[j]) for family in (NORMAL, CATEGORICAL)
     )
     numbers = Numbers(sample, numeric) if numeric else None
     found: list[Result] = []

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from culmen.blocks.correlated import Correlated
-from culmen.blocks.em import OpenMoments
-from culmen.blocks.gaps import GappyRows, Precision
-from culmen.blocks.independent import ColumnMoments
-from culmen.blocks.joint import JointMoments
+from culmen.families.normal.em import OpenMoments
+from culmen.families.normal.gaps import GappyRows, Precision
+from culmen.families.normal.independent import ColumnMoments
+from culmen.families.normal.joint import JointMoments
+from culmen.families.normal.regularised import NormalMoments, Parts, Shape
+from culmen.families.registry import NORMAL
 from culmen.kernels import clusters
 from culmen.kernels.lanes import WIDTH
 from culmen.tables.batch import Batch
-from culmen.tables.schema import Family, Schema, default_names
+from culmen.tables.schema import default_names
 from culmen.tables.values import Columns
-from culmen.tuning.shapes import Moments, Parts, Shape
 
 SMALLEST = 4
 """The fewest rows with which a cluster survives k-means."""
@@ -40,14 +40,13 @@ class Filler(NamedTuple):
     def learn(
         values: Columns, codes: np.ndarray, weights: np.ndarray, classes: int, unit: np.ndarray
     ) -> Filler:
-        families: tuple[Family, ...] = ("normal",)
-        schema = Schema(default_names(len(unit)), families * len(unit), {})
+        schema = NORMAL.schema(default_names(len(unit)))
         batch = Batch(schema, values, tuple(range(classes)), codes, weights)
         moments = OpenMoments.of(batch, pooled=True).settle(1, tolerance=0.02)
         width, sizes = len(unit), np.ones(len(batch.classes), np.int64)
         shape = Shape(np.inf, width / (width + moments.weight.sum()), 1e-4, np.inf)
-        guide = Parts(moments, sizes, unit).components(shape)
-        assert isinstance(guide, Correlated)
+        guide = Parts(moments, sizes, unit).components(shape).joint
+        assert guide is not None
         return Filler(Precision.of(guide.mean, guide.whitener))
 
     def fill(self, values: Columns, codes: np.ndarray, weights: np.ndarray) -> Filled:
@@ -125,7 +124,7 @@ class Clusters(NamedTuple):
 
 def moments_of(
     values: Columns, parts: np.ndarray, weights: np.ndarray, count: int, full: bool
-) -> Moments:
+) -> NormalMoments:
     """The moments of `count` parts, given each row's part."""
     if not full:
         return ColumnMoments.of_rows(values, parts, weights, count)

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from culmen.families.normal.regularised import LADDERS, Parts, Shape
 from culmen.kernels.threads import spread
 from culmen.tuning.judge import Judge
-from culmen.tuning.shapes import LADDERS, Parts, Shape
 from culmen.tuning.sorter import Clusters, Filled, Filler, moments_of, scaled
 from culmen.tuning.views import View
 

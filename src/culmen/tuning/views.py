@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from culmen.blocks.independent import ColumnMoments
-from culmen.model.term import Bins, Lookup, Power, Transform, Transformer, powered
+from culmen.families.normal.independent import ColumnMoments
+from culmen.model.transforms import Bins, Lookup, Power, Transform, Transformer, powered
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.schema import Schema

@@ -1,0 +1,1 @@
+"""The ways in which columns may be distributed. A family owns all of its mathematics."""

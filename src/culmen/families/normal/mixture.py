@@ -1,0 +1,84 @@
+"""Several normal or Student-t components for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from culmen.expr import graph as g
+from culmen.expr.graph import Cells, Value
+from culmen.families.base import Density, Moments, expect, new_scores
+from culmen.families.normal.correlated import Correlated
+from culmen.families.normal.independent import Independent
+from culmen.kernels import bayes
+from culmen.tables.values import Values
+
+
+class Mixture(Density, frozen=True, tag="mixture"):
+    """`components` has one 'class' for each component: sizes[0] for the first class, and so on."""
+
+    components: Correlated | Independent
+    sizes: tuple[int, ...]
+    share: np.ndarray
+    """Each component's share of its class."""
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        return np.cumsum([0, *self.sizes])
+
+    @cached_property
+    def _log_share(self) -> np.ndarray:
+        return np.asarray(np.log(self.share))
+
+    def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
+        out = new_scores(len(self.sizes), values.count)
+        bayes.mix(
+            self.components.log_likelihood(values, relative), self._log_share, self.edges, out
+        )
+        return out
+
+    def _by_class(self, parts: Sequence[Value]) -> list[Sequence[Value]]:
+        return [parts[start:stop] for start, stop in pairwise(self.edges.tolist())]
+
+    def expression(self, cells: Cells) -> list[Value]:
+        pairs = zip(self.components.expression(cells), self._log_share.tolist(), strict=True)
+        return [g.log_sum_exp(parts) for parts in self._by_class([a + b for a, b in pairs])]
+
+    @property
+    def size(self) -> int:
+        return self.components.size
+
+    @property
+    def unmixed(self) -> Density:
+        return self.components
+
+    @property
+    def component_count(self) -> int:
+        return sum(self.sizes)
+
+    def typicality(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """A row is as typical of a class as of its best-fitting component."""
+        tails, measured = self.components.typicality(values)
+        return np.maximum.reduceat(tails, self.edges[:-1], axis=0), measured
+
+    def typicality_expression(self, cells: Cells) -> list[Value]:
+        tails = self.components.typicality_expression(cells)
+        return [g.largest(parts) for parts in self._by_class(tails)]
+
+    def moments(self) -> Moments:
+        return self.components.moments()._replace(edges=self.edges, share=self.share)
+
+    def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        first, share = self.edges[c], self.share[self.edges[c] : self.edges[c + 1]]
+        sizes = rng.multinomial(count, share / share.sum())
+        parts = [self.components.sample(first + m, size, rng) for m, size in enumerate(sizes)]
+        return rng.permutation(np.concatenate(parts))
+
+    def check(self, classes: int, width: int) -> None:
+        if len(self.sizes) != classes or min(self.sizes) < 1:
+            raise ValueError("`sizes` needs a positive number for each class")
+        expect("share", self.share, (sum(self.sizes),), 0.0, strict=True)
+        self.components.check(sum(self.sizes), width)

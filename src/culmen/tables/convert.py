@@ -1,0 +1,188 @@
+"""From a user's table to values that match a schema."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from culmen.errors import DataError, listing, warn
+from culmen.tables import cells
+from culmen.tables.frames import Table, open_table
+from culmen.tables.misses import refuse_near_misses
+from culmen.tables.schema import Schema, check_levels, default_names, match
+from culmen.tables.values import Reader, Values, of_sources
+
+
+@dataclass
+class Mismatches:
+    """What a table lacked for scoring. One of these can gather over many chunks."""
+
+    absent: set[str] = field(default_factory=set)
+    unseen: dict[str, Counter[str]] = field(default_factory=dict)
+
+    def note_unseen(self, name: str, text: str, count: int) -> None:
+        """Past a few examples only the number matters, and memory must stay bounded."""
+        tally = self.unseen.setdefault(name, Counter())
+        tally[text if len(tally) < 1000 or text in tally else "..."] += count
+
+    def merge(self, other: Mismatches) -> None:
+        """Add what another chunk lacked."""
+        self.absent |= other.absent
+        for name, counts in other.unseen.items():
+            for text, count in counts.items():
+                self.note_unseen(name, text, count)
+
+    def messages(self) -> list[str]:
+        found = [
+            f"Column {name!r}: {counts.total():,} of its cells hold a category that the model has "
+            f"not seen ({listing(sorted(counts))}), and count as missing."
+            for name, counts in self.unseen.items()
+        ]
+        if self.absent:
+            found.append(f"The table lacks {listing(sorted(self.absent))}; scored without.")
+        return found
+
+
+def training_values(
+    table: Table, schema: Schema, guessed: Collection[str], n_jobs: int | None
+) -> tuple[Schema, Values]:
+    """Convert rows to learn from: the schema's columns, with the levels that these rows have.
+
+    The columns in `guessed` are text that was merely assumed to be categories.
+    """
+    places = _locate(table, schema, Mismatches(), True)
+    if not schema.levels and table.numbers is not None:
+        return schema, _arrange(table.numbers, places)
+    arrays: list[np.ndarray | Reader | None] = []
+    levels = {}
+    for j, name in enumerate(schema.names):
+        column = table.column(j if places is None else places[j] or 0)
+        if name in schema.levels:
+            levels[name], codes = _learn_levels(column, name, name in guessed, n_jobs)
+            arrays.append(codes)
+        else:
+            arrays.append(cells.number_source(column, name))
+    return Schema(schema.names, schema.families, levels, schema.named), of_sources(
+        arrays, table.count
+    )
+
+
+def scoring_values(
+    X: Any, schema: Schema, mismatches: Mismatches | None = None, n_jobs: int | None = None
+) -> Values:
+    """Convert rows to score, by the model's column kinds.
+
+    Absent columns and unseen categories are noted in `mismatches`, or else become warnings.
+    """
+    table = open_table(X, schema.names)
+    if table.numbers is not None and not schema.levels and table.names == schema.names:
+        return table.numbers
+    noted = Mismatches() if mismatches is None else mismatches
+    places = _locate(table, schema, noted, False)
+    if table.numbers is not None and not schema.levels:
+        values = _arrange(table.numbers, places)
+    else:
+        arrays: list[np.ndarray | Reader | None] = []
+        for j, name in enumerate(schema.names):
+            place = j if places is None else places[j]
+            if place is None:
+                arrays.append(None)
+            elif name in schema.levels:
+                arrays.append(_code_levels(table.column(place), name, schema, noted, n_jobs))
+            else:
+                arrays.append(cells.number_source(table.column(place), name))
+        values = of_sources(arrays, table.count)
+    if mismatches is None:
+        for message in noted.messages():
+            warn(message)
+    return values
+
+
+def _arrange(values: Values, places: list[int | None] | None) -> Values:
+    if places is None:
+        return values
+    arranged = values.select(np.array([place or 0 for place in places]))
+    absent = [j for j, place in enumerate(places) if place is None]
+    return arranged.without(np.array(absent)) if absent else arranged
+
+
+def _locate(
+    table: Table, schema: Schema, noted: Mismatches, need_all: bool
+) -> list[int | None] | None:
+    """Where each of the schema's columns is in the table; `None` if they are simply in order."""
+    if table.names == schema.names:
+        return None
+    if not (table.named and schema.named):
+        if len(table.names) != len(schema.names):
+            raise DataError(
+                f"X has {len(table.names)} features, but culmen is expecting "
+                f"{len(schema.names)} features as input. Use NaN for what was not measured."
+            )
+        plain = table.names == default_names(len(table.names))
+        if plain or set(table.names) != set(schema.names):
+            return None
+    places = match(schema.names, table.names)
+    absent = [name for name, place in zip(schema.names, places, strict=True) if place is None]
+    taken = set(places)
+    spare = [name for j, name in enumerate(table.names) if j not in taken]
+    if absent:
+        refuse_near_misses(absent, spare)
+    if absent and (need_all or len(absent) == len(places)):
+        raise DataError(f"The table lacks {listing(absent)}; it has {listing(table.names)}.")
+    noted.absent.update(absent)
+    return places
+
+
+def _level_codes(found: cells.Distinct, table: list[int]) -> np.ndarray:
+    codes = found.codes(np.array(table, np.int32))
+    # Kernels read any negative code as a gap, but everything else expects NaN.
+    return (
+        np.where(codes < 0, np.float32(np.nan), codes.astype(np.float32)) if -1 in table else codes
+    )
+
+
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, float) and value % 1 > 0
+
+
+def _learn_levels(
+    column: Any, name: str, guessed: bool, n_jobs: int | None
+) -> tuple[tuple[str, ...], np.ndarray]:
+    found = cells.distinct(column, n_jobs)
+    texts = [None if cells.is_gap(value) else cells.level_text(value) for value in found.values]
+    levels = tuple(sorted({text for text in texts if text is not None}))
+    if guessed and (len(levels) > 10 or any(map(_is_fraction, found.values))):
+        some = levels[:: 1 + len(levels) // 1000]
+        if 0.8 * len(some) <= sum(cells.as_number(text) is not None for text in some):
+            parsed = [cells.as_number(value) for value in found.values]
+            if None in parsed:
+                codes = found.codes(np.arange(len(parsed), dtype=np.int32))
+                remedy = "The rest of the column is numbers: correct it, or make it categorical."
+                cells.refuse_text(found.values, parsed, codes, name, remedy)
+            warn(
+                f"Column {name!r} holds numbers as text, so they count as categories. If they are "
+                "measurements, convert the column to numbers; if codes, to a categorical type."
+            )
+    check_levels(name, len(levels))
+    index: dict[str | None, int] = {text: code for code, text in enumerate(levels)}
+    return levels, _level_codes(found, [index.get(text, -1) for text in texts])
+
+
+def _code_levels(
+    column: Any, name: str, schema: Schema, noted: Mismatches, n_jobs: int | None
+) -> np.ndarray:
+    found = cells.distinct(column, n_jobs)
+    texts = [None if cells.is_gap(value) else cells.level_text(value) for value in found.values]
+    table = [-1 if text is None else schema.level_code(name, text) for text in texts]
+    unseen = [i for i, text in enumerate(texts) if text is not None and table[i] < 0]
+    if not unseen:
+        return _level_codes(found, table)
+    codes = found.codes(np.arange(len(table), dtype=np.int32))
+    counts = np.bincount(codes, minlength=len(table))
+    for i in unseen:
+        noted.note_unseen(name, str(texts[i]), int(counts[i]))
+    return np.asarray(np.where(np.array(table) < 0, np.nan, table).astype(np.float32)[codes])

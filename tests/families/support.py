@@ -1,0 +1,17 @@
+"""Rows that suit any family, made from no more than its support."""
+
+import numpy as np
+import polars as pl
+
+
+def table_of(family, rows=150, gaps=0.0):
+    """Three columns, and three classes that differ in them."""
+    rng, support = np.random.default_rng(0), family.support
+    y = np.arange(rows) % 3
+    centre = np.array([[1.0, 3.0, 2.0], [3.0, 1.0, 2.5], [2.0, 4.0, 0.7]])[y]
+    cells = centre * np.exp(rng.normal(0, 0.3, (rows, 3)))
+    if support.discrete:
+        cells = np.minimum(rng.poisson(centre), 4 if family.has_levels else np.inf)
+    cells = np.where(rng.random(cells.shape) < gaps, np.nan, cells + max(support.least, 0.0))
+    X = pl.DataFrame(cells, list("abc"), nan_to_null=True)
+    return X.cast(pl.Int64).cast(pl.String) if family.has_levels else X, np.array(list("pqr"))[y]

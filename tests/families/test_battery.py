@@ -1,0 +1,197 @@
+"""Every family, through everything that a model can do. `tests/export` runs them in each engine."""
+
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from engine.support import close
+from families.support import table_of
+from matplotlib.figure import Figure
+from scipy import integrate, stats
+
+import culmen
+from culmen import DataError, NaiveBayes
+from culmen.errors import CellError
+from culmen.families.registry import FAMILIES
+from culmen.plot import fitted
+
+pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+
+
+def every(wanted=lambda family: True):
+    chosen = [family for family in FAMILIES.values() if wanted(family)]
+    return pytest.mark.parametrize("family", chosen, ids=lambda family: family.name)
+
+
+measurements = every(lambda family: family.is_measurement)
+any_gaps = pytest.mark.parametrize("gaps", [0.0, 0.1])
+
+
+def new(family, **settings):
+    return NaiveBayes(families=family.name, **settings)
+
+
+@every()
+@any_gaps
+def test_parts_weights_streams_and_files_give_the_whole_fit(family, gaps, tmp_path, monkeypatch):
+    X, y = table_of(family, gaps=gaps)
+    whole, first = new(family).fit(X, y), y != "r"
+    assert whole.score(X, y) > 0.6
+    new(family).fit(X.filter(first), y[first]).save(tmp_path / "m.json")
+    late = new(family).partial_fit(X.filter(~first), y[~first])
+    monkeypatch.setattr("culmen.fitting.lazy.PART_CELLS", 1)
+    table = X.with_columns(y=y)
+    for other in (
+        culmen.load(tmp_path / "m.json").merge(late),
+        culmen.load(tmp_path / "m.json").partial_fit(X.filter(~first), y[~first]),
+        new(family).fit(pl.concat([X, X, X]), np.tile(y, 3), np.repeat([0.25, 0.75, 0.0], 150)),
+        new(family).fit(table.lazy(), "y"),
+        new(family).fit(dd.from_pandas(table.to_pandas(), 4), "y"),
+    ):
+        close(other.predict_proba(X), whole.predict_proba(X), 1e-9)
+        close(other.typicality(X), whole.typicality(X), 1e-9)
+
+
+@every()
+def test_it_mixes_with_other_families(family):
+    X, y = table_of(family)
+    size = pl.DataFrame({"size": np.random.default_rng(1).normal(np.arange(150) % 3)})
+    both = NaiveBayes(families=dict.fromkeys("abc", family.name)).fit(X.hstack(size), y)
+    parts = [new(family).fit(X, y).predict_proba(X), NaiveBayes().fit(size, y).predict_proba(size)]
+    close(both.predict_proba(X.hstack(size)), np.prod(parts, 0) / np.prod(parts, 0).sum(1)[:, None])
+    assert (both.decide(X.hstack(size))["status"] == "called").mean() > 0.97
+
+
+@every(lambda family: not family.is_composition)
+def test_a_gap_is_the_marginal(family):
+    X, y = table_of(family)
+    model = new(family).fit(X, y)
+    blank = X.with_columns(b=pl.lit(None, X["b"].dtype))
+    close(model.predict_proba(blank), new(family).fit(X["a", "c"], y).predict_proba(X))
+    assert model.decide(X.clear(1))["status"].to_list() == ["no_data"]
+
+
+@every()
+@any_gaps
+def test_held_out_rows_are_scored_as_by_a_refit(family, gaps):
+    X, y = table_of(family, 45, gaps)
+    result = culmen.evaluate(new(family), X, y, groups=False)
+    assert result.accuracy > 0.5
+    if result.method != "exact leave-one-out":
+        assert result.method == "10-fold cross-validation"
+        return
+    for row in range(0, 45, 4):
+        refit = new(family, priors="uniform").fit(X, y, np.arange(45) != row)
+        close(result.probabilities[row], refit.predict_proba(X[row])[0], 1e-8)
+
+
+@every(lambda family: not family.is_composition)
+def test_columns_are_ranked_by_their_own_evidence(family):
+    X, y = table_of(family)
+    table = culmen.rank_features(new(family), X, y, 1, groups=False)
+    for (name,), loss in table["features", "log_loss"].rows():
+        alone = culmen.evaluate(new(family), X[[name]], y, groups=False)
+        assert loss == pytest.approx(alone.log_loss, abs=0.05)
+
+
+def test_with_no_formula_folds_are_used_and_named(monkeypatch):
+    family = FAMILIES["poisson"]
+    X, y = table_of(family)
+    exact = culmen.rank_features(new(family), X, y, groups=False)
+    monkeypatch.setattr(family.summaries[0], "column_scorer", lambda *_: None)
+    assert culmen.evaluate(new(family), X, y, groups=False).method == "10-fold cross-validation"
+    folded = culmen.rank_features(new(family), X, y, groups=False)
+    assert "5-fold" in folded["method"][0] and folded["features"].equals(exact["features"])
+    close(folded["log_loss"], exact["log_loss"], 0.02)
+
+
+@every()
+def test_an_explanation_ends_at_the_posterior(family):
+    X, y = table_of(family)
+    model = new(family).fit(X, y)
+    explanation = model.explain(X[4])
+    close(explanation.posterior, model.predict_proba(X[4])[0])
+    assert not explanation.relative and "posterior" in repr(explanation)
+
+
+@every()
+def test_its_samples_give_back_the_model(family):
+    X, y = table_of(family)
+    model = new(family).fit(X, y)
+    drawn, labels = model.sample(30_000, 0)
+    close(new(family).fit(drawn, labels).predict_proba(X), model.predict_proba(X), 0.08)
+    if family.is_measurement:
+        cells = drawn.filter(labels == "q").to_numpy()
+        close(model.means_[1], cells.mean(axis=0), 0.03)
+        close(model.covariances_[1], np.cov(cells.T), 0.07)
+        typical = model.typicality(drawn.filter(labels == "q"))[:, 1]
+        assert 0.002 < np.mean(typical < 0.1) < 0.12
+
+
+@measurements
+def test_the_density_adds_up_to_its_distribution_function(family):
+    model = new(family).fit(*table_of(family)).model_
+    x = np.arange(40.0) if family.support.discrete else np.linspace(-20, 40, 12_001)
+    height = fitted.density(model, [1], [x])
+    if family.support.discrete:
+        area = height.cumsum(axis=0)
+    else:
+        area = integrate.cumulative_trapezoid(height, x, axis=0, initial=0)
+    close(area[-1], 1.0, 1e-3)
+    close(fitted.cumulative(model, 1, x), area, 1e-3)
+
+
+@measurements
+def test_a_far_value_is_atypical(family):
+    model = new(family).fit(*table_of(family))
+    found = model.explain({"a": 2, "b": 4000})
+    assert (found.status, found.out_of_line) == ("atypical", ("b",))
+
+
+@every(lambda family: not family.has_levels)
+def test_a_value_outside_the_support_is_named(family):
+    X, y = table_of(family)
+    model, support = new(family).fit(X, y), family.support
+    for value in {np.inf, support.least - (not support.strict)}:
+        X[77, "b"] = value
+        for attempt in (lambda: new(family).fit(X, y), lambda: model.decide(X)):
+            with pytest.raises(CellError) as caught:
+                attempt()
+            assert (caught.value.row, caught.value.column) == (77, "b")
+
+
+@every()
+def test_constant_and_empty_columns_are_survived(family, tmp_path):
+    X, y = table_of(family)
+    X = X.with_columns(b=pl.lit(X["b"][0]), empty=pl.lit(None, X["b"].dtype))
+    new(family).fit(X, y).save(tmp_path / "m.json")
+    assert np.isfinite(culmen.load(tmp_path / "m.json").predict_proba(X)).all()
+
+
+@every()
+def test_it_is_drawn_and_reported(family, tmp_path):
+    X, y = table_of(family, gaps=0.05)
+    result = culmen.evaluate(new(family), X, y, groups=False)
+    pictures = [culmen.plot.densities]
+    if family.is_measurement:
+        pictures += [culmen.plot.cdfs, culmen.plot.joint, culmen.plot.regions]
+    for draw in pictures:
+        assert draw(result.model, X, y, ax=Figure().add_subplot()).has_data()
+    result.report(tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "could not be drawn" not in page and "has no calculator" not in page
+    assert family.title in page
+
+
+@pytest.mark.parametrize(("estimate", "ddof"), [("unbiased", 1), ("mle", 0)])
+def test_lognormal_is_scipys(estimate, ddof):
+    X, y = table_of(FAMILIES["lognormal"])
+    model, cells = NaiveBayes(families="lognormal", estimate=estimate).fit(X, y), X.to_numpy()
+    for c, label in enumerate(model.classes_):
+        logs = np.log(cells[y == label])
+        truth = stats.lognorm(logs.std(axis=0, ddof=ddof), scale=np.exp(logs.mean(axis=0)))
+        close(model.predict_joint_log_proba(X)[:, c], truth.logpdf(cells).sum(axis=1) - np.log(3))
+        close(model.means_[c], truth.mean())
+        close(model.covariances_[c].diagonal(), truth.var())
+    with pytest.raises(DataError, match="0 is not above 0"):
+        model.predict([[1.0, 0.0, 1.0]])

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from culmen.text.words import series
+
 
 class DataError(ValueError):
     """The input cannot be used; the message names the cause and the remedy."""
@@ -37,7 +39,4 @@ def warn(message: str) -> None:
 
 def listing(items: Sequence[object], most: int = 6) -> str:
     """Quote a few items for a message: `'a', 'b' and 12 more`."""
-    shown = [repr(item) for item in items[:most]]
-    if len(items) > most:
-        shown.append(f"{len(items) - most:,} more")
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return series(items, most, repr)

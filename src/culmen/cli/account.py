@@ -14,8 +14,10 @@ import numpy as np
 from culmen.files.training import Training
 from culmen.model.grouped import Grouped
 from culmen.study.result import Evaluation
-from culmen.study.text import Block, Printable, capped, short_names
 from culmen.tables.schema import Label
+from culmen.text.document import Section, Table
+from culmen.text.render import Printable
+from culmen.text.words import short_names
 
 
 def _some(names: Sequence[str], most: int = 12) -> str:
@@ -69,11 +71,11 @@ class Account(Printable):
         own = [dict(zip(m.classes, m.priors.tolist(), strict=True)) for m in self.models]
         return own[0] if all(other == own[0] for other in own) else None
 
-    def blocks(self) -> list[Block]:
+    def sections(self) -> list[Section]:
         table = self.table
         lost = ", ".join(f"{count:,} {reason}" for reason, count in self.rows_left_out.items())
         roles = {"by": table.by, "weights": table.weights, "groups": table.groups or table.subjects}
-        block: Block = [
+        block: Section = [
             f"{table.source.name}: {self.rows:,} rows, {self.counts.total():,} used"
             f"{f' ({lost})' if lost else ''}. Target {table.target}"
             + "".join(f", {role} {name}" for role, name in roles.items() if name)
@@ -99,14 +101,14 @@ class Account(Printable):
         block.append(f"Model: {self.result.fitted.recipe.kind} ({shape.rstrip('.')})")
         return [[*block, *self._classes()]]
 
-    def _classes(self) -> Block:
+    def _classes(self) -> Section:
         priors, labels = self.priors, self.result.fitted.classes
         if len(labels) > 6:
             rows = [
                 [str(label), f"{self.counts[label]:,}", f"{priors[label]:.3g}" if priors else ""]
                 for label in labels
             ]
-            return [capped(["class", "rows", "prior" if priors else ""], rows)]
+            return [Table.of(["class", "rows", "prior" if priors else ""], rows).shortened()]
         short = short_names(labels)
         counts = ", ".join(f"{short[label]} {self.counts[label]:,}" for label in labels)
         shares = ", ".join(f"{priors[label]:.3g}" for label in labels) if priors else "by group"

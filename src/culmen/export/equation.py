@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Iterator, Mapping
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -18,71 +17,23 @@ from culmen.model.certainty import required_odds
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.tables.schema import Label
+from culmen.text.document import Block, Code, Heading, Section, Table
+from culmen.text.render import Printable
 
 NUMBERS = 20_000
 """The most coefficients of an equation."""
 
 
-class _Heading(NamedTuple):
-    text: str
+class _Printed(Printable):
+    """Each block stands apart, and no sentence is broken."""
 
+    line_width = None
 
-class _Code(NamedTuple):
-    text: str
-
-
-_Block: TypeAlias = str | _Heading | _Code | list[list[str]]
-"""A paragraph, a heading, a line to copy, or a table whose first row is its header."""
-
-
-def _shown(text: str) -> str:
-    """Text with nothing in it for a terminal to obey."""
-    return "".join(ch if ch.isprintable() else ascii(ch)[1:-1] for ch in text)
-
-
-class _Printed:
-    """Blocks that show as text in a terminal and as HTML in a notebook."""
-
-    def _blocks(self) -> Iterator[_Block]:
+    def _blocks(self) -> Iterator[Block]:
         raise NotImplementedError
 
-    def __repr__(self) -> str:
-        return "\n\n".join(map(_as_text, self._blocks()))
-
-    def _repr_html_(self) -> str:
-        # The classes keep a notebook from reading a name between dollar signs as mathematics.
-        body = "".join(map(_as_html, self._blocks()))
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
-
-
-def _as_text(block: _Block) -> str:
-    if isinstance(block, str):
-        return _shown(block)
-    if isinstance(block, _Heading):
-        return f"{_shown(block.text)}\n{'-' * len(_shown(block.text))}"
-    if isinstance(block, _Code):
-        return _shown(block.text)
-    rows = [[_shown(cell) for cell in row] for row in block]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join(["", name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-        for name, *cells in rows
-    )
-
-
-def _as_html(block: _Block) -> str:
-    if isinstance(block, str):
-        return f"<p>{html.escape(block)}</p>"
-    if isinstance(block, _Heading):
-        return f"<h4>{html.escape(block.text)}</h4>"
-    if isinstance(block, _Code):
-        style = "white-space: pre-wrap; overflow-wrap: anywhere"
-        return f'<pre style="{style}">{html.escape(block.text)}</pre>'
-    rows = [
-        "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(["th"] + ["td"] * (len(block) - 1), block, strict=True)
-    ]
-    return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
+    def sections(self) -> list[Section]:
+        return [[block] for block in self._blocks()]
 
 
 class Equation(_Printed):
@@ -146,33 +97,34 @@ class Equation(_Printed):
         odds = scores[best] - np.logaddexp.reduce(np.delete(scores, best))
         return self.classes[best] if odds >= self._required[best] else UNDECIDED
 
-    def _blocks(self) -> Iterator[_Block]:
+    def _blocks(self) -> Iterator[Block]:
         yield from self._two_classes(*self.cutoffs) if self.cutoffs else self._many_classes()
         pairs = zip(self.classes, self._priors, strict=True)
         yield f"The priors are {', '.join(f'{label} {prior:.3g}' for label, prior in pairs)}."
         if self._rule.bounds:
             yield "Every value is needed, in the training table's units."
-            yield [["Column", "Measured", "No call outside"]] + [
-                [name, _span(self.ranges.get(name)), _span(own)]
-                for name, own in self._rule.bounds.items()
+            spans = [
+                [name, _span(self.ranges.get(name)), _span(ends)]
+                for name, ends in self._rule.bounds.items()
             ]
+            yield Table.of(["Column", "Measured", "No call outside"], spans)
         yield from self._worked_example()
         if self.formula is None:
             yield "The rule is too long for one spreadsheet formula. Fit it on fewer columns."
         else:
             places = ", ".join(f"{name} in {cell}" for name, cell in self.cells.items())
             yield f"In a spreadsheet, with {places}:" if places else "In a spreadsheet:"
-            yield _Code(self.formula)
+            yield Code(self.formula)
 
-    def _two_classes(self, low: float, high: float) -> Iterator[_Block]:
+    def _two_classes(self, low: float, high: float) -> Iterator[Block]:
         first, second = self.classes
         terms = [(b, f" * {name}") for name, b in self.coefficients.items()]
         terms.append((self.intercept, ""))
         text = "".join(f" {'-' if b < 0 else '+'} {number(abs(b))}{tail}" for b, tail in terms)
         yield f"The log odds of {second} against {first}:"
-        yield _Code("  L =" + text.removeprefix(" +") + (" + categories" if self.levels else ""))
+        yield Code("  L =" + text.removeprefix(" +") + (" + categories" if self.levels else ""))
         if self.levels:
-            yield [["Category", "Add"], *self._level_rows()]
+            yield Table.of(["Category", "Add"], self._level_rows())
         sure = f"For {self.certainty * 100:.6g}% certainty, call" if high else "Call"
         between = " Between them it is undecided." if high else ""
         calls = [
@@ -182,7 +134,7 @@ class Equation(_Printed):
         yield f"{sure} {' and '.join(calls)}.{between}"
         yield f"The probability of {second} is 1 / (1 + exp(-L))."
 
-    def _many_classes(self) -> Iterator[_Block]:
+    def _many_classes(self) -> Iterator[Block]:
         rule = self._rule
         yield (
             "A class's score is its constant, plus each measurement times its coefficient"
@@ -192,7 +144,7 @@ class Equation(_Printed):
         if len(self.classes) > 1:
             rows = {"(constant)": rule.intercepts}.items(), rule.slopes.items()
             table = [[name, *map(number, own)] for part in rows for name, own in part]
-            yield [["", *map(str, self.classes[1:])], *table, *self._level_rows()]
+            yield Table.of(["", *map(str, self.classes[1:])], [*table, *self._level_rows()])
         yield (
             "A class's probability is exp(its score) over the sum of exp(score) for all classes. "
             f"For {self.certainty * 100:.6g}% certainty, call the likeliest if it reaches its mark."
@@ -202,7 +154,7 @@ class Equation(_Printed):
             [str(label), "never" if own == math.inf else f"{spreadsheet.chance(own):.8g}"]
             for label, own in pairs
         ]
-        yield [["Class", "Called from"], *marks]
+        yield Table.of(["Class", "Called from"], marks)
 
     def _level_rows(self) -> list[list[str]]:
         return [
@@ -211,7 +163,7 @@ class Equation(_Printed):
             for level, odds in own.items()
         ]
 
-    def _worked_example(self) -> Iterator[_Block]:
+    def _worked_example(self) -> Iterator[Block]:
         def line(name: str, value: float | str, odds: Any) -> list[str]:
             shown = value if isinstance(value, str) else number(value)
             return [name, shown, *(f"{part:.4f}" for part in odds)]
@@ -219,12 +171,13 @@ class Equation(_Printed):
         parts, chances = self._rule.parts(self.example), self.probabilities(self.example)
         likeliest = max(chances, key=chances.__getitem__)
         yield "A worked example:"
-        yield [
-            ["Column", "Value", *(["Adds"] if self.cutoffs else map(str, self.classes[1:]))],
+        head = ["Column", "Value", *(["Adds"] if self.cutoffs else map(str, self.classes[1:]))]
+        rows = [
             *(line(name, value, parts[name]) for name, value in self.example.items()),
             line("(constant)", "", self._rule.intercepts),
             line("L" if self.cutoffs else "Score", "", self._scores(self.example)[1:]),
         ]
+        yield Table.of(head, rows)
         chance = "above 0.9999" if chances[likeliest] > 0.9999 else f"{chances[likeliest]:.4f}"
         yield f"The probability of {likeliest} is {chance}. The call: {self.call(self.example)}."
 
@@ -269,12 +222,12 @@ class Equations(_Printed, Mapping[str, Equation]):
     def __len__(self) -> int:
         return len(self._rules)
 
-    def _blocks(self) -> Iterator[_Block]:
+    def _blocks(self) -> Iterator[Block]:
         for group, rule in self.items():
-            yield _Heading(f"Where {self.by} is {group}")
+            yield Heading(f"Where {self.by} is {group}")
             yield from rule._blocks()
         for group, reason in self.refused.items():
-            yield _Heading(f"Where {self.by} is {group}")
+            yield Heading(f"Where {self.by} is {group}")
             yield reason
 
 

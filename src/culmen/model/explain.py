@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,8 @@ from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.frames import open_table
 from culmen.tables.schema import Label, find, match
 from culmen.tables.values import Columns
+from culmen.text.document import Section, Table
+from culmen.text.render import Printable
 
 _CELLS = 1 << 20
 """Cells of the rows that are built from one row at a time."""
@@ -47,7 +48,7 @@ class Step:
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation:
+class Explanation(Printable):
     """The prior, likelihood and posterior after each measurement of one row."""
 
     classes: tuple[Label, ...]
@@ -60,6 +61,9 @@ class Explanation:
     """For an atypical row, the measurements without which it would fit a class."""
     relative: bool
     """Whether likelihoods are weighted evidence, scaled to 1 for the best class, not densities."""
+
+    line_width = None
+    table_indent = ""
 
     @property
     def posterior(self) -> np.ndarray:
@@ -119,26 +123,9 @@ class Explanation:
             "out_of_line": list(self.out_of_line),
         }
 
-    def __repr__(self) -> str:
-        rows = self.rows()
-        widths = [max(len(row[j]) for row in rows) for j in range(5)]
-        lines = [
-            "  ".join(
-                cell.ljust(widths[j]) if j < 2 else cell.rjust(widths[j])
-                for j, cell in enumerate(row)
-            )
-            for row in rows
-        ]
-        return "\n".join([*lines, "", self.verdict])
-
-    def _repr_html_(self) -> str:
-        head, *body = ([html.escape(cell) for cell in row] for row in self.rows())
-        lines = ["<tr><th>" + "</th><th>".join(head) + "</th></tr>"]
-        lines += ["<tr><td>" + "</td><td>".join(row) + "</td></tr>" for row in body]
-        table = f'<div style="white-space: nowrap"><table>{"".join(lines)}</table></div>'
-        table += f"<p>{html.escape(self.verdict)}</p>"
-        # The classes keep a notebook from reading a name between dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
+    def sections(self) -> list[Section]:
+        head, *rows = self.rows()
+        return [[Table.of(head, rows, 2)], [self.verdict]]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the path from prior to posterior."""

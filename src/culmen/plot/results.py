@@ -12,7 +12,7 @@ from culmen.plot import style
 from culmen.plot.cells import shaded
 from culmen.plot.subject import largest
 from culmen.study.result import Evaluation
-from culmen.study.text import short_names
+from culmen.text.words import short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

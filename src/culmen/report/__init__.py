@@ -10,7 +10,7 @@ from culmen import __version__
 from culmen.atomic import replacing
 from culmen.report import data, methods, performance, pictures, records
 from culmen.report.calculator import calculator
-from culmen.report.page import Section, render
+from culmen.report.page import Chapter, render
 
 if TYPE_CHECKING:
     from culmen.study.result import Evaluation
@@ -43,15 +43,15 @@ def write_report(
     places = records.Places(result, identifiers or {})
     used = data.used(result, rows_left_out, columns_left_out or result.left_out, notes)
     sections = [
-        Section("groups", "The groups compared", performance.groups(result)),
-        Section("data", "The data", used),
-        Section("calculator", "Calculator", calculator(result.fitted)),
-        Section("picture", "The classes", pictures.main(result)),
-        Section("performance", "Held-out performance", performance.held_out(result)),
-        Section("measurements", "Measurements and separation", data.measurements(result)),
-        Section("records", "Records to check", records.to_check(result, places)),
-        Section("calls", "Calls for unlabelled rows", records.calls(result, places)),
-        Section("methods", "Methods", methods.methods(result, command, file_name, data_hash)),
+        Chapter("groups", "The groups compared", performance.groups(result)),
+        Chapter("data", "The data", used),
+        Chapter("calculator", "Calculator", calculator(result.fitted)),
+        Chapter("picture", "The classes", pictures.main(result)),
+        Chapter("performance", "Held-out performance", performance.held_out(result)),
+        Chapter("measurements", "Measurements and separation", data.measurements(result)),
+        Chapter("records", "Records to check", records.to_check(result, places)),
+        Chapter("calls", "Calls for unlabelled rows", records.calls(result, places)),
+        Chapter("methods", "Methods", methods.methods(result, command, file_name, data_hash)),
     ]
     title = f"Classifying {result.target}" if result.target else "Classification report"
     title += f" within each {result.by}" if result.by else ""

@@ -12,8 +12,8 @@ from culmen.model.certainty import required_odds
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.plot import style
-from culmen.report.page import Calculator, Part, Text
-from culmen.study.text import number
+from culmen.report.page import Calculator, Part
+from culmen.text.words import number
 
 CERTAINTIES = (0.8, 0.9, 0.95, 0.99)
 MOST_FIELDS = 200
@@ -31,10 +31,10 @@ def calculator(fitted: Model | Grouped) -> list[Part]:
     try:
         scorers = _scorers(models)
     except TooLarge as error:
-        return [Text(f"This page has no calculator. {error}")]
+        return [(f"This page has no calculator. {error}")]
     slots = {label: c for c, label in enumerate(fitted.classes)}
     return [
-        Text("Type what was measured and leave the rest blank. Nothing leaves this page."),
+        ("Type what was measured and leave the rest blank. Nothing leaves this page."),
         Calculator([_form(model, slots) for model in models], scorers, by, groups),
     ]
 

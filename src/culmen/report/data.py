@@ -12,9 +12,9 @@ from culmen.families.categorical import LevelCounts
 from culmen.families.normal.independent import ColumnMoments
 from culmen.model.grouped import Grouped
 from culmen.report import pictures, words
-from culmen.report.page import MOST_ROWS, Bullets, Facts, Heading, Mark, Part, Table, Text
-from culmen.report.words import series
-from culmen.study.text import amount, lead, number, percent, short_names
+from culmen.report.page import MOST_ROWS, Part
+from culmen.text.document import Bullets, Facts, Heading, Mark, Styled, Table
+from culmen.text.words import amount, lead, number, percent, series, short_names
 
 if TYPE_CHECKING:
     from culmen.study.result import Evaluation
@@ -147,8 +147,8 @@ def measurements(result: Evaluation) -> list[Part]:
         if levels := schema.categories:
             found.append(_levels(batch.select(levels[:MOST_ROWS]), names, len(levels)))
     if len(groups) > _MOST_GROUPS:
-        found.append(Text(f"The first {_MOST_GROUPS} of {len(groups):,} groups.", "soft"))
-    found.append(Text(_key(result, separation is not None), "soft"))
+        found.append(Styled(f"The first {_MOST_GROUPS} of {len(groups):,} groups.", "soft"))
+    found.append(Styled(_key(result, separation is not None), "soft"))
     if result.parts:
         return found
     if separation:
@@ -161,7 +161,7 @@ def measurements(result: Evaluation) -> list[Part]:
             Heading("How far apart the classes are, closest first"),
             distances(result, separation),
         ]
-        found.append(Text(about, "soft"))
+        found.append(Styled(about, "soft"))
     return [*found, *pictures.columns(result)]
 
 
@@ -186,7 +186,7 @@ def _chosen(part: Evaluation) -> list[Part]:
     said = f"Selected: {series(selection.features)}. Of random half-samples of the rows, "
     said += f"{selection.stability:.0%} select the same"
     said += f" and {rival[1]:.0%} select {series(rival[0])}." if (rival := selection.rival) else "."
-    return [Text(said + " The choice is not stable." * (selection.stability < 0.5))]
+    return [(said + " The choice is not stable." * (selection.stability < 0.5))]
 
 
 def _means(batch: Batch, names: list[str], effects: dict[str, list[str]], total: int) -> Table:

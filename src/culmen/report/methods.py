@@ -12,10 +12,11 @@ from culmen.families.registry import blocks, continuous_columns
 from culmen.kernels.threads import spans
 from culmen.report import words
 from culmen.report.data import used_columns
-from culmen.report.page import Facts, Part, Text
-from culmen.report.words import counted, series
-from culmen.study.text import amount, interval, percent, unscored
+from culmen.report.page import Part
+from culmen.study.text import interval, unscored
 from culmen.tables.values import SparseRows
+from culmen.text.document import Facts, Styled
+from culmen.text.words import amount, counted, percent, series
 
 if TYPE_CHECKING:
     from culmen.study.result import Evaluation
@@ -43,7 +44,7 @@ def methods(
     else:
         facts.append(("SHA-256 of the values", batch_hash(result.batch)))
     paragraph = " ".join([*_model(result), *_testing(result)])
-    return [Text(paragraph, "paste"), Facts([(k, v) for k, v in facts if v], code=True)]
+    return [Styled(paragraph, "paste"), Facts([(k, v) for k, v in facts if v], code=True)]
 
 
 def _model(result: Evaluation) -> list[str]:

@@ -1,7 +1,4 @@
-"""The parts that a page is made of, and how they become one HTML file.
-
-Parts hold plain text. The template escapes all of it, so no name can become markup.
-"""
+"""A document as one HTML file. The template escapes all text, so no name can become markup."""
 
 from __future__ import annotations
 
@@ -9,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from culmen.plot import style
+from culmen.text.document import Block, Mark
 
 MOST_ROWS = 50
 """Of a table, unless it says otherwise."""
@@ -27,65 +25,10 @@ _SHAPES = {
 }
 
 
-class Mark(NamedTuple):
-    """A class's name beside the colour and marker that it has in the pictures."""
-
-    name: str
-    colour: str
-    shape: str
-
-    @staticmethod
-    def of(c: int, label: object) -> Mark:
-        look = style.Look(c)
-        return Mark(str(label), look.colour, _SHAPES[look.marker])
-
-
-class Text(NamedTuple):
-    words: str
-    look: str = ""
-    """A class of the style sheet."""
-    kind: str = "text"
-
-
-class Heading(NamedTuple):
-    words: str
-    kind: str = "heading"
-
-
-class Bullets(NamedTuple):
-    items: Sequence[str]
-    kind: str = "bullets"
-
-
-class Facts(NamedTuple):
-    pairs: Sequence[tuple[str, str]]
-    code: bool = False
-    kind: str = "facts"
-
-
-class Table(NamedTuple):
-    """`aligned` has a letter for each column: `l` for words and `r` for numbers."""
-
-    head: Sequence[str]
-    aligned: str
-    rows: Sequence[Sequence[str | Mark]]
-    total: int = 0
-    """How many rows there are, if these are only the first."""
-    height: int = 1_000
-    """The rows after which a narrow table goes on beside itself."""
-    kind: str = "table"
-
-
-class Picture(NamedTuple):
-    source: str
-    caption: str
-    width: int
-    wide: bool
-
-
-class Pictures(NamedTuple):
-    items: Sequence[Picture]
-    kind: str = "pictures"
+def mark(c: int, label: object) -> Mark:
+    """The name of the class at place `c`, with the look that it has in the pictures."""
+    look = style.Look(c)
+    return Mark(str(label), look.colour, _SHAPES[look.marker])
 
 
 class Calculator(NamedTuple):
@@ -95,20 +38,19 @@ class Calculator(NamedTuple):
     scorers: Sequence[str]
     by: str | None
     groups: Sequence[str]
-    kind: str = "calculator"
 
 
-Part: TypeAlias = Text | Heading | Bullets | Facts | Table | Pictures | Calculator
+Part: TypeAlias = Block | Calculator
 
 
-class Section(NamedTuple):
+class Chapter(NamedTuple):
     anchor: str
     title: str
     parts: Sequence[Part]
 
 
-def render(title: str, about: str, verdict: str, sections: Sequence[Section]) -> str:
-    """The whole page. Sections with no parts are left out."""
+def render(title: str, about: str, verdict: str, sections: Sequence[Chapter]) -> str:
+    """The whole page. Chapters with no parts are left out."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -118,6 +60,7 @@ def render(title: str, about: str, verdict: str, sections: Sequence[Section]) ->
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["kind"] = lambda part: type(part).__name__
     filled = [section for section in sections if section.parts]
     template = environment.get_template("report.html")
     return template.render(title=title, about=about, verdict=verdict, sections=filled)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from culmen.report import data, pictures, words
-from culmen.report.page import MOST_ROWS, Facts, Heading, Mark, Part, Table, Text
-from culmen.study.text import amount, interval, number, percent, right, short_names, unscored
+from culmen.report.page import MOST_ROWS, Part
+from culmen.study.text import interval, right, unscored
+from culmen.text.document import Facts, Heading, Mark, Styled, Table
+from culmen.text.words import amount, number, percent, short_names
 
 if TYPE_CHECKING:
     from culmen.study.result import Evaluation
@@ -53,7 +55,7 @@ def groups(result: Evaluation) -> list[Part]:
         return []
     found: list[Part] = []
     if separation := data.separation_of(result):
-        found += [Text(own) for own in _rankings(result)[:6] if own not in verdict(result)]
+        found += [(own) for own in _rankings(result)[:6] if own not in verdict(result)]
         found += [*pictures.distances(separation), data.distances(result, separation)]
         found.append(Heading("How well each group's model does on held-out rows"))
     rows = [
@@ -96,12 +98,12 @@ def held_out(result: Evaluation) -> list[Part]:
     ]
     head = ["Class", "Rows", "Right", "Recall", "Precision", "AUC"]
     return [
-        Text(opening),
+        (opening),
         Facts(facts),
         pictures.performance(result),
         Heading("Class by class"),
         Table(head, "lrrrrr", classes, len(result.classes)),
-        Text(
+        Styled(
             "Recall is the share of a class that was found; precision is the share of its calls "
             "that were right.",
             "soft",

@@ -18,8 +18,9 @@ from culmen.errors import DataError
 from culmen.plot import style
 from culmen.plot.subject import CROWD, Subject, View
 from culmen.report import words
-from culmen.report.page import Part, Picture, Pictures, Text
-from culmen.study.text import short_names
+from culmen.report.page import Part
+from culmen.text.document import Picture, Pictures, Styled
+from culmen.text.words import short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -103,7 +104,7 @@ def main(result: Evaluation) -> list[Part]:
             continue
         size = (6.4, 5.2) if len(part.classes) > CROWD else _SIZE
         found += [picture(draw, group + said, size) for draw, said in own]
-    rest = Text(f"The first {MOST_GROUPS} of {len(groups):,} groups.", "soft")
+    rest = Styled(f"The first {MOST_GROUPS} of {len(groups):,} groups.", "soft")
     return [Pictures(found), *[rest] * (len(groups) > MOST_GROUPS)]
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from culmen.families.registry import continuous_columns
 from culmen.model.grouped import conformed, decide
 from culmen.report import words
-from culmen.report.page import Heading, Mark, Part, Table, Text
-from culmen.report.words import chance, counted
-from culmen.study.text import number, short_names
+from culmen.report.page import Part
 from culmen.tables.cells import is_gap
+from culmen.text.document import Heading, Mark, Styled, Table
+from culmen.text.words import chance, counted, number, short_names
 
 if TYPE_CHECKING:
     from culmen.study.result import Evaluation
@@ -53,9 +53,9 @@ def to_check(result: Evaluation, places: Places) -> list[Part]:
 def _suspects(result: Evaluation, places: Places) -> list[Part]:
     flagged, marks = result.flagged, words.marks(result)
     if not continuous_columns(result.batch.schema):
-        return [Text("The test for rows that lie far out needs measurements, and there are none.")]
+        return [("The test for rows that lie far out needs measurements, and there are none.")]
     if not flagged:
-        return [Text("No row was flagged as lying too far from its own class.")]
+        return [("No row was flagged as lying too far from its own class.")]
     said = f"{counted(len(flagged), 'row')} {'lies' if len(flagged) == 1 else 'lie'} too far from "
     said += "the rest of the class to be chance, allowing for the number of rows tested. "
     said += "Nothing was removed: compare with the original records."
@@ -73,7 +73,7 @@ def _suspects(result: Evaluation, places: Places) -> list[Part]:
     head = [*places.head, "Class", "Out of line", "Value", "Expected", "Would fit"]
     end = None if any(row[-1] for row in rows) else -1
     table = Table(head[:end], places.aligned + "llrrl", [row[:end] for row in rows], len(flagged))
-    return [Text(said), table]
+    return [(said), table]
 
 
 def _mistakes(result: Evaluation, places: Places) -> list[Part]:
@@ -114,7 +114,7 @@ def calls(result: Evaluation, places: Places) -> list[Part]:
     head = [*places.head, "Call", "Probability", "Typicality"]
     about = "Typicality is the chance that a true member of the likeliest class lies this far out."
     return [
-        Text(f"{counted(len(unlabelled), 'row')} had no label, and took no part in the fit."),
+        (f"{counted(len(unlabelled), 'row')} had no label, and took no part in the fit."),
         Table(head, places.aligned + "lrr", rows, len(unlabelled)),
-        Text(about, "soft"),
+        Styled(about, "soft"),
     ]

@@ -15,16 +15,18 @@ from culmen.kernels import linalg
 from culmen.model.faults import find_fault
 from culmen.model.model import Model
 from culmen.model.term import Term
-from culmen.study import text
 from culmen.tables.frames import like
 from culmen.tables.values import Values
+from culmen.text.document import Section, Table
+from culmen.text.render import Tabular
+from culmen.text.words import number
 
 if TYPE_CHECKING:
     import polars as pl
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Canonical(text.Tabular):
+class Canonical(Tabular):
     """Canonical functions, the strongest first. Arrays of coefficients are (features, functions).
 
     Classes count by their rows, as in SPSS and SAS, so priors change nothing here.
@@ -145,15 +147,15 @@ class Canonical(text.Tabular):
         self.model.by_chunk(values, fill, n_jobs)
         return out
 
-    def blocks(self) -> list[text.Block]:
-        def grid(title: str, labels: list[str], array: np.ndarray) -> text.Block:
-            rows = [[name, *map(text.number, row)] for name, row in zip(labels, array, strict=True)]
-            return [text.capped([title, *self.names[:8]], [row[:9] for row in rows])]
+    def sections(self) -> list[Section]:
+        def grid(title: str, labels: list[str], array: np.ndarray) -> Section:
+            rows = [[name, *map(number, row)] for name, row in zip(labels, array, strict=True)]
+            return [Table.of([title, *self.names[:8]], [row[:9] for row in rows]).shortened()]
 
-        functions = [[row[0], *map(text.number, row[1:])] for row in self._functions.rows()]
+        functions = [[row[0], *map(number, row[1:])] for row in self._functions.rows()]
         raw = np.vstack([self.raw, self.constants])
         return [
-            [text.capped(self._functions.columns, functions)],
+            [Table.of(self._functions.columns, functions).shortened()],
             grid("raw coefficients", [*self.features, "(constant)"], raw),
             grid("standardised", self.features, self.standardised),
             grid("structure", self.features, self.structure),

@@ -24,13 +24,15 @@ from culmen.tables.batch import Batch
 from culmen.tables.frames import like
 from culmen.tables.schema import Label
 from culmen.tables.values import Values
+from culmen.text.document import Section
+from culmen.text.render import Printable
 
 if TYPE_CHECKING:
     import polars as pl
 
 
 @dataclass(eq=False, repr=False)
-class Evaluation(text.Printable):
+class Evaluation(Printable):
     """How a model does on rows that it has not seen.
 
     Tables come in the caller's frame library; `scores` has them all as Polars frames.
@@ -307,7 +309,7 @@ class Evaluation(text.Printable):
             "selection": self.selection and self.selection.to_dict(),
         }
 
-    def blocks(self) -> list[text.Block]:
+    def sections(self) -> list[Section]:
         return text.evaluation(self)
 
     def report(self, path: str | os.PathLike[str]) -> None:

@@ -23,6 +23,9 @@ from culmen.study.parts import compact
 from culmen.tables.batch import Batch
 from culmen.tables.frames import like
 from culmen.tables.schema import Label
+from culmen.text.document import Section
+from culmen.text.render import Tabular
+from culmen.text.words import lead
 
 if TYPE_CHECKING:
     import polars as pl
@@ -59,7 +62,7 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Separation(text.Tabular):
+class Separation(Tabular):
     """How far apart each pair of classes is, in each group."""
 
     by: str | None
@@ -106,13 +109,13 @@ class Separation(text.Tabular):
         found = []
         for top, *_ in self.rankings:
             pair = " and ".join(short.get(own, str(own)) for own in (top.first, top.second))
-            lead = f"{pair} differ most in {short.get(top.group, top.group)}"
-            share = f"{text.lead(top.ranks_first)} of resamples"
+            opening = f"{pair} differ most in {short.get(top.group, top.group)}"
+            share = f"{lead(top.ranks_first)} of resamples"
             if top.ranks_first >= ESTABLISHED:
-                found.append(f"{lead}, which leads in {share}.")
+                found.append(f"{opening}, which leads in {share}.")
             else:
                 found.append(
-                    f"{lead}, but it leads in only {share}: the ranking is not established."
+                    f"{opening}, but it leads in only {share}: the ranking is not established."
                 )
         return found
 
@@ -125,7 +128,7 @@ class Separation(text.Tabular):
             "verdict": self.verdict,
         }
 
-    def blocks(self) -> list[text.Block]:
+    def sections(self) -> list[Section]:
         return text.separation(self)
 
 

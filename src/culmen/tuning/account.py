@@ -10,6 +10,7 @@ from culmen.model.transforms import Lookup, Power
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.values import as_columns
+from culmen.text.words import series
 from culmen.tuning.search import Choice
 from culmen.tuning.trials import Result
 
@@ -56,8 +57,7 @@ def account(choice: Choice) -> str:
         if related and any(isinstance(own, Lookup) for own in transforms):
             traits.append("categories correlated with other columns")
     rest = [other for other in dict.fromkeys(others) if other != others[0]]
-    blend = " and ".join(filter(None, [", ".join(rest[:-1]), *rest[-1:]]))
-    return ", ".join(traits) + (f"; blended with {blend}" if rest else "")
+    return ", ".join(traits) + (f"; blended with {series(rest)}" if rest else "")
 
 
 def note_copies(sample: Batch) -> tuple[str, ...]:

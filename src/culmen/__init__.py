@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from culmen import forks  # noqa: F401  It must be watching before any thread imports the rest.
 from culmen.errors import DataError, DataWarning
+from culmen.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from culmen import plot as plot
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from culmen.estimators.studies import separation as separation
     from culmen.files.reader import read as read
 
-__version__ = "0.1.0"
 
 _HOMES = {
     "BayesClassifier": "estimators.auto",

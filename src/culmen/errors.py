@@ -1,10 +1,17 @@
 """The error and the warning that users meet."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from culmen.text.words import series
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class DataError(ValueError):
@@ -20,6 +27,16 @@ class CellError(DataError):
 
     def __str__(self) -> str:
         return f"Row {self.row}, column {self.column!r}: {self.problem}"
+
+
+@contextmanager
+def located(rows: int | np.ndarray) -> Iterator[None]:
+    """Restate a bad cell's row in a larger table, given where these rows begin or where each is."""
+    try:
+        yield
+    except CellError as error:
+        row = rows + error.row if isinstance(rows, int) else int(rows[error.row])
+        raise CellError(row, error.column, error.problem) from None
 
 
 class DataWarning(UserWarning):

@@ -5,6 +5,8 @@ from culmen.errors import DataError
 CLASSES = 10_000
 TUNED_CLASSES = 2_000
 """For the default model, whose search scores some rows of every class in every class."""
+GROUPS = 10_000
+"""The most models that `by` may ask for."""
 LEVELS = 100_000
 """Distinct values of one categorical column."""
 CORRELATED_COLUMNS = 5_000

@@ -9,7 +9,6 @@ from scipy import special
 from culmen import NaiveBayes
 from culmen.export import TooLarge, javascript
 from culmen.export.javascript import to_javascript
-from culmen.model.decide import decide
 
 
 def run(page, model, rows):
@@ -20,7 +19,7 @@ def agrees(page, model, frame, reference=None):
     cells = zoo.values(model, frame).dense().tolist()
     rows = [[None if np.isnan(x) else x for x in row] for row in cells]
     values = zoo.values(model, frame if reference is None else reference)
-    found, expected = run(page, model, rows), decide(model, values)
+    found, expected = run(page, model, rows), model.decide(values)
     chances = [row["probabilities"] for row in found]
     np.testing.assert_allclose(chances, model.posterior(values), rtol=0, atol=1e-9)
     typicality = np.array([row["typicality"] for row in found], float)

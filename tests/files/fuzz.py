@@ -12,8 +12,6 @@ import warnings
 import zipfile
 from pathlib import Path
 
-import polars as pl
-
 import culmen
 from culmen.files import source, writers
 from culmen.files.chunk import Options
@@ -79,7 +77,7 @@ def main(folder, rounds, seed):
             if rng.random() < 0.5:
                 culmen.read(path)
             else:
-                pl.concat(Training(source.Source([path], Options(), ["sex"]), Choices("sex")))
+                list(Training(source.Files([path], Options(), ["sex"]), Choices("sex")))
             read += 1
         except culmen.DataError:
             pass

@@ -4,7 +4,7 @@ import pytest
 
 from culmen import DataError
 from culmen.files.chunk import Options
-from culmen.files.source import Source
+from culmen.files.source import Files
 
 NAMES = "id,kind,wing,mass\n"
 BODY = "".join(f"X{i},{'ab'[i % 2]}x,{60.5 + i},{18 + i}\n" for i in range(12))
@@ -14,7 +14,7 @@ def test_repeated_names_get_numbers(read, tmp_path):
     frame = read("moult,moult (2),moult\n1,2,3\n4,5,6\n", categorical="moult")
     assert frame.row(0, named=True) == {"moult": "1", "moult (2)": 2, "moult (3)": "3"}
     assert "'moult' is repeated" in read.notes
-    with Source([tmp_path / "birds.csv"], Options()) as source:
+    with Files([tmp_path / "birds.csv"], Options()) as source:
         assert source.repeats == {"moult": ("moult", "moult (3)")}
 
 
@@ -30,7 +30,7 @@ def test_repeated_names_get_numbers(read, tmp_path):
 )
 def test_names_and_units_share_two_rows(tmp_path, head, wanted):
     (tmp_path / "b.csv").write_text(head + BODY)
-    with Source([tmp_path / "b.csv"], Options(), wanted) as source:
+    with Files([tmp_path / "b.csv"], Options(), wanted) as source:
         assert source.names == ("id", "kind", "wing", "mass")
         assert next(source.chunks()).frame.height == 12
 
@@ -54,7 +54,7 @@ def test_tables_pasted_together(read, first, seam):
 def test_a_header_comes_again_in_any_block(tmp_path, blocks, size):
     blocks(size)
     (tmp_path / "b.csv").write_text((NAMES + ",,mm,g\n" + BODY) * 3)
-    with Source([tmp_path / "b.csv"], Options()) as source:
+    with Files([tmp_path / "b.csv"], Options()) as source:
         masses = [mass for chunk in source.chunks(["mass"]) for mass in chunk.numbers("mass")]
     assert masses == [*range(18, 30)] * 3
 

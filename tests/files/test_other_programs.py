@@ -16,7 +16,7 @@ import xlwt
 
 from culmen import DataError
 from culmen.files.chunk import Options
-from culmen.files.source import Source
+from culmen.files.source import Files
 
 
 @pytest.fixture(params=["xlsx", "xls"])
@@ -183,7 +183,7 @@ def test_pandas_index_in_parquet(read, tmp_path):
     (tmp_path / "parts").mkdir()
     frame.iloc[[2, 0, 1]].to_parquet(tmp_path / "parts/1.parquet")
     frame.to_parquet(tmp_path / "parts/2.parquet")
-    with Source([tmp_path / "parts"], Options()) as source:
+    with Files([tmp_path / "parts"], Options()) as source:
         assert source.row_labels == {"__index_level_0__"} < set(source.names)
     assert read(None, "parts").shape == (7, 2)
     frame.set_index("ring").to_parquet(tmp_path / "named.parquet")
@@ -193,7 +193,7 @@ def test_pandas_index_in_parquet(read, tmp_path):
 
 def test_rs_row_names_are_row_labels(tmp_path):
     (tmp_path / "r.csv").write_text("kind,wing\n1,a,1.5\n2,b,2.5\n")
-    with Source([tmp_path / "r.csv"], Options()) as source:
+    with Files([tmp_path / "r.csv"], Options()) as source:
         assert source.row_labels == {source.names[0]} and source.names[1:] == ("kind", "wing")
 
 

@@ -12,7 +12,7 @@ import culmen
 from culmen import DataError, limits
 from culmen.data import FOLDER
 from culmen.files.chunk import Options
-from culmen.files.source import Source
+from culmen.files.source import Files
 
 CLEAN = "sex,bill,mass\nMALE,46.1,4500\nFEMALE,40.5,3750\nMALE,50.25,5700\nFEMALE,39.9,3200\n"
 ROWS = [("MALE", 46.1, 4500), ("FEMALE", 40.5, 3750), ("MALE", 50.25, 5700), ("FEMALE", 39.9, 3200)]
@@ -191,7 +191,7 @@ def test_cells_and_lines_agree_with_pythons_csv_for_any_block_size(tmp_path, blo
         writer.writerow(rows[-1])
     (tmp_path / "t.csv").write_bytes(out.getvalue().encode())
     blocks(rng.choice([5, 31, 200]))
-    with Source([tmp_path / "t.csv"], Options()) as source:
+    with Files([tmp_path / "t.csv"], Options()) as source:
         chunks = list(source.chunks())
     assert [row for chunk in chunks for row in chunk.frame.rows()] == rows
     assert [line for chunk in chunks for line in chunk.places.lines] == lines

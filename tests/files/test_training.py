@@ -8,8 +8,18 @@ from culmen import DataError
 from culmen.data import FOLDER
 from culmen.files import spelling, training
 from culmen.files.chunk import Options
-from culmen.files.source import Source
-from culmen.files.training import PLACE, Choices, Training
+from culmen.files.source import Files
+from culmen.files.training import Choices, Training
+from culmen.tables.batch import concatenated
+
+
+def as_frame(batch, target):
+    """The categories and labels of a batch, spelt out."""
+    columns = {target: [[*batch.classes, None][c] for c in batch.codes]}
+    for name, levels in batch.schema.levels.items():
+        codes = np.nan_to_num(batch.column(batch.schema.names.index(name)), nan=-1).astype(int)
+        columns[name] = [[*levels, None][c] for c in codes]
+    return pl.DataFrame(columns)
 
 
 @pytest.fixture
@@ -18,9 +28,8 @@ def prepare(tmp_path):
         count = len(columns[target])
         x = np.random.default_rng(0).normal(size=count)
         pl.DataFrame({"x": x} | columns).write_csv(tmp_path / "t.csv")
-        table = Training(Source([tmp_path / "t.csv"], Options()), Choices(target, **choices))
-        table.frame = pl.concat(table)
-        table.finish()
+        table = Training(Files([tmp_path / "t.csv"], Options()), Choices(target, **choices))
+        table.frame = as_frame(concatenated(list(table)), target)
         table.notes = " ".join(table.source.notes)
         return table
 
@@ -28,7 +37,7 @@ def prepare(tmp_path):
 
 
 def test_the_raw_penguins():
-    table = Training(Source([FOLDER / "penguins_raw.csv"], Options()), Choices("species"))
+    table = Training(Files([FOLDER / "penguins_raw.csv"], Options()), Choices("species"))
     assert table.left_out == {
         "Sample Number": "identifier",
         "Region": "constant",
@@ -38,7 +47,7 @@ def test_the_raw_penguins():
         "Comments": "free text",
     }
     assert len(table.numbers) == 6
-    assert pl.concat(table)[PLACE].to_list() == list(range(2, 346))
+    assert concatenated(list(table)).origins.tolist() == list(range(2, 346))
 
 
 @pytest.mark.parametrize(

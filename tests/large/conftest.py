@@ -61,3 +61,8 @@ def assert_same():
 def no_room(monkeypatch):
     """No rows with gaps may be held, so EM has to pass over the table."""
     monkeypatch.setattr(tally, "HELD_BYTES", 0)
+
+
+@pytest.fixture
+def sample_rows(monkeypatch):
+    return lambda rows: monkeypatch.setattr("culmen.fitting.sample.ROWS", rows)

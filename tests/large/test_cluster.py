@@ -10,20 +10,19 @@ import numpy as np
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
+from large.support import Roles, fit_parts
 
 import culmen
 from culmen import DataError
 from culmen.errors import CellError
 from culmen.fitting import cluster as sending
 from culmen.fitting.cluster import map_parts
-from culmen.fitting.fit import fit_parts
-from culmen.fitting.parts import Roles
 from culmen.fitting.plan import learn
 from culmen.model.recipe import make_recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore:Whether it is missing")
 
-ROLES = Roles("kind", ["p", "q", "r", "s", "island"], "w")
+ROLES = Roles(["p", "q", "r", "s", "island"], "w")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
 LOOPBACK["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
@@ -43,12 +42,13 @@ def address(client):
 
 
 @pytest.mark.parametrize("kind", ["naive", "linear", "quadratic"])
-def test_sent_parts_give_the_in_memory_model(table, address, assert_same, kind):
+def test_sent_parts_give_the_in_memory_model(table, address, assert_same, sample_rows, kind):
+    sample_rows(100)
     table, recipe = table.cast({"island": pl.Categorical}), make_recipe(kind)
     parts = list(table.iter_slices(70))
-    found = fit_parts(parts, ROLES, recipe, scheduler=address, sample_rows=100)
+    found = fit_parts(parts, ROLES, recipe, scheduler=address)
     assert_same(found.model, learn(ROLES.batch(table), recipe))
-    assert found.sample.equals(fit_parts(parts, ROLES, recipe, sample_rows=100).sample)
+    assert found.sample.origins.tolist() == fit_parts(parts, ROLES, recipe).sample.origins.tolist()
 
 
 def test_em_passes_over_sent_parts(table, address, assert_same, no_room):
@@ -57,9 +57,10 @@ def test_em_passes_over_sent_parts(table, address, assert_same, no_room):
     assert_same(found.model, learn(ROLES.batch(table), recipe))
 
 
-def test_auto_on_the_cluster_is_auto_here(table, address, assert_same):
+def test_auto_on_the_cluster_is_auto_here(table, address, assert_same, sample_rows):
+    sample_rows(400)
     fit = partial(fit_parts, list(table.iter_slices(200)), ROLES, make_recipe("auto"))
-    assert_same(fit(sample_rows=400, scheduler=address).model, fit(sample_rows=400).model)
+    assert_same(fit(scheduler=address).model, fit().model)
 
 
 @pytest.mark.parametrize("name", ["NaiveBayes", "LinearDiscriminant", "QuadraticDiscriminant"])

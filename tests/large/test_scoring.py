@@ -69,7 +69,7 @@ def test_a_row_with_no_model_is_wrong_even_if_its_class_is_unknown(table):
 def test_groups_are_learnt_in_parts(table, assert_same, monkeypatch, wrap, inner, by):
     table = table.select((pl.int_range(900) % 3).alias("site"), pl.all())
     expected = PerGroup(inner, by).fit(table, "kind")
-    monkeypatch.delattr(PerGroup, "_batch")
+    monkeypatch.delattr("culmen.fitting.inputs.Memory")
     found = PerGroup(inner, by).fit(wrap(table), "kind")
     assert found.feature_names_in_.tolist() == expected.feature_names_in_.tolist()
     assert (found.model_.groups, found.model_.notes) == (

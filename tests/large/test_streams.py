@@ -2,27 +2,30 @@
 
 from itertools import pairwise
 
+import dask
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from large.support import Roles, fit_parts
 
+import culmen
 from culmen import DataError
 from culmen.errors import CellError
 from culmen.families.normal import em
 from culmen.fitting import tally
 from culmen.fitting.cluster import map_parts
-from culmen.fitting.fit import fit_parts
-from culmen.fitting.parts import Roles
+from culmen.fitting.fit import fit
 from culmen.fitting.plan import learn
+from culmen.fitting.sources import Memory
 from culmen.model import describe
 from culmen.model.recipe import make_recipe
-from culmen.study.parts import learn_groups
 from culmen.tables.convert import scoring_values
 
 KINDS = ["naive", "linear", "quadratic"]
-ROLES = Roles("kind", ["p", "q", "r", "s", "island"], "w")
+ROLES = Roles(["p", "q", "r", "s", "island"], "w")
 QUADRATIC = make_recipe("quadratic")
 
 
@@ -53,25 +56,29 @@ def test_empty_unlabelled_and_all_null_parts(table, assert_same, kind):
     fitted = fit_parts(Parts(table, [0, 0, 1, 40, 60, 90, 90, 899, 900]), ROLES, recipe)
     assert_same(fitted.model, learn(ROLES.batch(table), recipe))
     used = table.filter(pl.col("kind").is_not_null(), pl.col("w") > 0)
-    assert fitted.counts == {None: dict(used["kind"].value_counts().rows())}
-    assert (fitted.rows, fitted.used, fitted.whole) == (900, used.height, True)
-    assert fitted.sample.equals(used)
-    assert fitted.sample_weights.tolist() == used["w"].to_list()
+    counts = {label: rows for label, (rows, _) in fitted.totals[None].items()}
+    assert counts == dict(used["kind"].value_counts().rows())
+    assert (fitted.rows, fitted.whole) == (900, True)
+    assert table[fitted.sample.origins].equals(used)
+    assert fitted.sample.weights.tolist() == used["w"].to_list()
+    np.testing.assert_array_equal(fitted.sample.values.dense(), ROLES.batch(used).values.dense())
 
 
 def test_without_gaps_the_moments_are_numpys(make_table):
     table = make_table(gaps=0)
-    model = fit_parts(Parts(table, [7, 500]), Roles("kind", list("pqrs")), QUADRATIC).model
+    model = fit_parts(Parts(table, [7, 500]), Roles(list("pqrs")), QUADRATIC).model
     for c, label in enumerate(model.classes):
         rows = table.filter(kind=label).select(list("pqrs")).to_numpy()
         np.testing.assert_allclose(describe.covariances(model)[c], np.cov(rows.T), atol=1e-11)
 
 
+@pytest.mark.filterwarnings("ignore:Never measured")
 def test_a_column_with_no_type_at_first_takes_its_later_one(table, assert_same):
-    first = table[:40].with_columns(q=None, island=None)
-    whole = pl.concat([first, table[40:]], how="vertical_relaxed")
-    found = fit_parts([first, table[40:]], ROLES, QUADRATIC).model
-    assert_same(found, learn(ROLES.batch(whole), QUADRATIC))
+    frame = table.drop("w").to_pandas().astype({"island": object, "q": object})
+    frame.loc[:299, ["q", "island"]] = None
+    with dask.config.set({"dataframe.convert-string": False}):
+        found = culmen.QuadraticDiscriminant().fit(dd.from_pandas(frame, 3), "kind")
+    assert_same(found, culmen.QuadraticDiscriminant().fit(frame, "kind"))
 
 
 @pytest.mark.parametrize("kind", ["linear", "quadratic"])
@@ -106,11 +113,11 @@ def test_groups_match_the_in_memory_groups(table, assert_same, monkeypatch, budg
     table = table.with_columns(w=pl.col("w") + 1)
     recipe = make_recipe("linear", priors={"a": 1, "b": 2, "c": 3, "d": 4})
     parts = Parts(table, [3, 400])
-    found = fit_parts(parts, Roles("kind", list("pqrs"), "w", by="island"), recipe)
-    expected = learn_groups(ROLES.batch(table), recipe, "island")
+    found = fit_parts(parts, Roles(list("pqrs"), "w", by="island"), recipe)
+    expected = fit(Memory(ROLES.batch(table), "island"), recipe)
     assert found.model.groups == expected.groups == ("north", "south")
     assert found.model.notes == expected.notes
-    assert list(found.counts) == ["late", "north", "south"]
+    assert set(found.totals) == {"late", "north", "south", None}
     for own, other in zip(found.model.models, expected.models, strict=True):
         assert_same(own, other)
     assert found.whole
@@ -122,18 +129,21 @@ def test_groups_match_the_in_memory_groups(table, assert_same, monkeypatch, budg
 def test_a_bad_cell_is_named_by_its_row_or_line(table, kind, by, column, value):
     table = table.with_columns(w=1.0, line=pl.int_range(900) + 2)
     table[777, column] = value
-    roles = Roles("kind", list("pqrs"), "w", by)
+    roles = Roles(list("pqrs"), "w", by)
     for line, row in [(None, 777), ("line", 779)]:
         with pytest.raises(CellError) as caught:
             fit_parts(Parts(table, [300, 700]), roles._replace(line=line), make_recipe(kind))
-        assert (caught.value.row, caught.value.column) == (row, column)
+        assert (caught.value.row, caught.value.column) == (
+            row,
+            column.replace("w", "sample_weight"),
+        )
 
 
 def test_a_stray_word_among_numbers_is_no_category(table):
     table = table.with_columns(pl.col("p").cast(pl.String), w=1)
     table[850, "p"] = "18,3x"
     with pytest.raises(DataError, match="'18,3x' is not a number"):
-        fit_parts(Parts(table, [300]), ROLES, QUADRATIC)
+        culmen.QuadraticDiscriminant().fit(table.lazy(), "kind", "w")
 
 
 @pytest.mark.parametrize("kind", ["naive", "auto"])
@@ -151,27 +161,29 @@ def long_table(make_table):
 
 
 @pytest.mark.parametrize("by", [None, "island"])
-def test_the_sample_is_the_same_for_any_cut(long_table, by):
-    roles, naive = Roles("kind", list("pqrs"), "w", by), make_recipe("naive")
+def test_the_sample_is_the_same_for_any_cut(long_table, sample_rows, by):
+    sample_rows(600)
+    roles, naive = Roles(list("pqrs"), "w", by), make_recipe("naive")
     first, *others = (
-        fit_parts(Parts(long_table, cuts), roles, naive, sample_rows=600)
+        fit_parts(Parts(long_table, cuts), roles, naive)
         for cuts in ([], [1, 19_999], range(0, 20_000, 333))
     )
     for other in others:
-        assert other.sample.equals(first.sample)
-        np.testing.assert_allclose(other.sample_weights, first.sample_weights)
-    assert 500 < first.sample.height < 900
+        assert other.sample.origins.tolist() == first.sample.origins.tolist()
+        np.testing.assert_allclose(other.sample.weights, first.sample.weights)
+    assert 500 < first.sample.values.count < 900
     assert not first.whole
-    reseeded = fit_parts([long_table], roles, make_recipe("naive", random_state=1), sample_rows=600)
-    assert not reseeded.sample.equals(first.sample)
+    reseeded = fit_parts([long_table], roles, make_recipe("naive", random_state=1))
+    assert reseeded.sample.origins.tolist() != first.sample.origins.tolist()
 
 
-def test_the_sample_is_even_keeps_the_rare_and_restores_frequencies(long_table):
+def test_the_sample_is_even_keeps_the_rare_and_restores_frequencies(long_table, sample_rows):
     from scipy.stats import kstest
 
-    roles = Roles("kind", list("pqrs"), "w", "island")
-    fitted = fit_parts(long_table.iter_slices(999), roles, make_recipe("naive"), sample_rows=2000)
-    sample = fitted.sample.with_columns(w=fitted.sample_weights)
+    sample_rows(2000)
+    roles = Roles(list("pqrs"), "w", "island")
+    fitted = fit_parts(long_table.iter_slices(999), roles, make_recipe("naive"))
+    sample = long_table[fitted.sample.origins].with_columns(w=fitted.sample.weights)
     assert sample.filter(kind="a").height == 25
     assert kstest(sample.filter(pl.col("kind") != "a")["row"] / 20_000, "uniform").pvalue > 0.01
     found, expected = (
@@ -188,10 +200,13 @@ def test_auto_on_a_table_that_fits_in_the_sample_is_the_in_memory_model(table, a
 
 
 @pytest.mark.parametrize("budget", [0, 1 << 26])
-def test_auto_tunes_on_a_sample_and_learns_from_every_row(long_table, monkeypatch, budget):
+def test_auto_tunes_on_a_sample_and_learns_from_every_row(
+    long_table, monkeypatch, sample_rows, budget
+):
+    sample_rows(800)
     monkeypatch.setattr(tally, "HELD_BYTES", budget)
     parts = Parts(long_table, range(0, 20_000, 3000))
-    model = fit_parts(parts, ROLES, make_recipe("auto"), sample_rows=800).model
+    model = fit_parts(parts, ROLES, make_recipe("auto")).model
     batch = ROLES.batch(long_table)
     assert parts.passes == 2
     np.testing.assert_allclose(model.counts, batch.class_weights())

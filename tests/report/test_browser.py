@@ -1,5 +1,6 @@
 """The report as a person meets it: in Chromium, from a file."""
 
+from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
@@ -111,7 +112,7 @@ def test_names_stay_text(visit, tmp_path):
     X = pl.DataFrame(dict(zip(columns, cells, strict=True)) | {markup: [markup, "b"] * 60})
     y = [None, *(classes[c] for c in codes[1:])]
     result = culmen.evaluate(culmen.PerGroup(culmen.NaiveBayes(), by=markup), X, y)
-    result.target = markup
+    result = replace(result, target=markup)
     write_report(
         result,
         tmp_path / "names.html",

@@ -118,12 +118,14 @@ def test_writing_is_light_repeatable_and_leaves_the_style_alone(tmp_path):
 import sys, pathlib, matplotlib, numpy as np
 from culmen.families.recipe import Recipe
 from culmen.study.run import study
+from culmen.fitting.sources import Memory
+from culmen.report import write_report
 from culmen.model.training import training_batch
 X = np.random.default_rng(0).normal(size=(30, 1))
-result = study(training_batch(X, np.arange(30) % 2), Recipe("linear"))
-result.report("plain.html")
+result = study(Memory(training_batch(X, np.arange(30) % 2)), Recipe("linear"))
+write_report(result, "plain.html")
 matplotlib.rcParams["axes.facecolor"] = "black"
-result.report("styled.html")
+write_report(result, "styled.html")
 assert pathlib.Path("plain.html").read_bytes() == pathlib.Path("styled.html").read_bytes()
 assert matplotlib.rcParams["axes.facecolor"] == "black"
 assert matplotlib.rcParams["svg.fonttype"] == "path"
@@ -136,4 +138,4 @@ def test_a_calculator_too_large_to_send_is_left_out():
     rng, y = np.random.default_rng(0), np.arange(3000) % 20
     model = culmen.QuadraticDiscriminant().fit(rng.normal(size=(3000, 70)), y)
     (said,) = calculator(model.model_)
-    assert "more than 1 MB" in said.words
+    assert "more than 1 MB" in said

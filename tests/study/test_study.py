@@ -13,10 +13,9 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import culmen
 from culmen import BayesClassifier, DataError, LinearDiscriminant, NaiveBayes, PerGroup, evaluate
-from culmen.fitting.plan import learn
+from culmen.fitting.sources import Layout, Memory, Stream
 from culmen.model.recipe import make_recipe
 from culmen.model.training import training_batch
-from culmen.study.parts import learn_groups
 from culmen.study.run import study
 
 pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
@@ -104,17 +103,19 @@ def test_unlabelled_rows_get_the_full_models_probabilities(sexing):
 
 
 @pytest.mark.parametrize("by", [None, "group"])
-def test_a_weighted_sample_stands_for_its_table(by):
+def test_a_weighted_sample_stands_for_its_table(by, monkeypatch):
     rng = np.random.default_rng(2)
     y = (np.arange(20_000) % 10 == 0) * 1
     X = pl.DataFrame({"x": rng.normal(2.0 * y)})
     X = X.with_columns(group=rng.choice(["a", "b"], len(y))) if by else X
     whole, recipe = training_batch(X, y), make_recipe("linear")
-    model = learn_groups(whole, recipe, by) if by else learn(whole, recipe)
-    sample = training_batch(X[:2000], y[:2000], np.full(2000, 10.0))
-    result, truth = study(sample, recipe, model=model), study(whole, recipe, by=by)
-    assert result.fitted is model
-    assert "all 20,000 rows" in result.text() and "sample of 2,000" in result.text()
+    monkeypatch.setattr("culmen.fitting.sample.ROWS", 2000)
+    result = study(Stream([whole], Layout(whole.schema, by)), recipe)
+    truth = study(Memory(whole, by), recipe)
+    for key, model in truth.fitted.members.items():
+        assert result.fitted.members[key].counts.tolist() == model.counts.tolist()
+    assert result.counts == truth.counts == {0: 18_000, 1: 2000}
+    assert "all 20,000 rows" in result.text() and 1900 < len(result.scores.codes) < 2900
     low, high = result.accuracy_interval
     assert low < truth.accuracy < high
     assert high - low > 2.5 * np.ptp(truth.accuracy_interval)

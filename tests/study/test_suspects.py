@@ -1,10 +1,13 @@
 """Rows that look mis-measured or mislabelled."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 from culmen import LinearDiscriminant, NaiveBayes, evaluate
+from culmen.fitting.sources import Memory
 from culmen.model.recipe import make_recipe
 from culmen.model.training import training_batch
 from culmen.study.run import study
@@ -14,8 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
 
 def test_line_295_is_the_one_flagged_penguin(sexing):
     recipe, lines = make_recipe("linear", priors="uniform"), np.arange(344) + 2
-    result = study(training_batch(*sexing), recipe, by="species", lines=lines)
-    (found,) = result.suspects.select(
+    result = replace(study(Memory(training_batch(*sexing), "species"), recipe), lines=lines)
+    (found,) = result.suspect_table.select(
         "line", "group", "label", "column", "value", "expected"
     ).rows()
     assert found == (295, "Chinstrap", "female", "length", 58.0, pytest.approx(45.5, abs=0.05))

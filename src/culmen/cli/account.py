@@ -4,16 +4,12 @@ import hashlib
 import os
 import re
 import shlex
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from culmen.files.training import Training
-from culmen.model.grouped import Grouped
-from culmen.study.result import Evaluation
+from culmen.study.result import Study
 from culmen.tables.schema import Label
 from culmen.text.document import Section, Table
 from culmen.text.render import Printable
@@ -36,31 +32,18 @@ def _without_folders(command: Sequence[str], paths: Sequence[str | Path | None])
 
 
 class Account(Printable):
-    """`rows` were read, and `counts` of them were used in each class.
+    """The rows, columns and classes of a fit."""
 
-    `files` names the file of each row in `result`, if there are several.
-    """
-
-    def __init__(
-        self,
-        table: Training,
-        result: Evaluation,
-        rows: int,
-        counts: Counter[Label],
-        files: np.ndarray | None,
-    ) -> None:
-        self.files = files
-        self.table, self.result, self.rows, self.counts = table, result, rows, counts
-        fitted = result.fitted
-        self.models = fitted.models if isinstance(fitted, Grouped) else (fitted,)
+    def __init__(self, table: Training, result: Study) -> None:
+        self.table, self.result, self.files = table, result, result.files
+        self.rows, self.counts = result.rows_read, result.counts
+        self.models = list(result.fitted.members.values())
 
     @property
     def rows_left_out(self) -> dict[str, int]:
         unlabelled = self.table.unlabelled
-        lacks = [
-            *["weight"] * bool(self.table.weights),
-            *["group with a model"] * bool(self.table.by),
-        ]
+        options = {"weight": self.table.weights, "group with a model": self.table.by}
+        lacks = [what for what, column in options.items() if column]
         rest = self.rows - self.counts.total() - unlabelled
         found = {"unlabelled": unlabelled, f"with no {' or '.join(lacks)}": rest}
         return {reason: count for reason, count in found.items() if count}

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from culmen import __version__
+from culmen.version import __version__
 from culmen.cli.console import guarded
 
 app = typer.Typer(

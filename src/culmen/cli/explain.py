@@ -10,8 +10,6 @@ from culmen.cli import arguments, console
 from culmen.errors import CellError, DataError
 from culmen.files.notation import MISSING, Notation
 from culmen.model import file
-from culmen.model.explain import explain
-from culmen.model.grouped import Grouped
 from culmen.tables.schema import find
 
 
@@ -21,7 +19,7 @@ def run(path: Path, measurements: Sequence[str], priors: str | None, as_json: bo
     model = file.load(path)
     if priors is not None:
         model = model.with_priors(arguments.priors(priors, model.classes))
-    names = model.columns if isinstance(model, Grouped) else model.schema.names
+    names = model.columns
     row: dict[str, str | float | None] = {}
     for text in measurements:
         whole = max((name for name in names if text.startswith(f"{name}=")), key=len, default="")
@@ -34,7 +32,7 @@ def run(path: Path, measurements: Sequence[str], priors: str | None, as_json: bo
         else:
             row[name] = value.strip() if name in model.schema.levels else _number(name, value)
     try:
-        found = model.explain(row) if isinstance(model, Grouped) else explain(model, row)
+        found = model.explain(row)
     except CellError as error:
         raise DataError(f"{error.column!r}: {error.problem}") from None
     if as_json:

@@ -14,12 +14,11 @@ from culmen.errors import DataError, listing
 from culmen.files import writers
 from culmen.files.chunk import Chunk, Options, Places
 from culmen.files.features import pick
-from culmen.files.source import Source, ahead
+from culmen.files.source import Files, ahead
 from culmen.fitting.cluster import map_parts
 from culmen.model import file
 from culmen.model.decide import STATUSES
-from culmen.model.grouped import Grouped, decide
-from culmen.model.model import Model
+from culmen.model.grouped import Fitted
 from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.schema import Schema, match
 
@@ -38,7 +37,7 @@ def run(
     model = file.load(path)
     if settings.priors is not None:
         model = model.with_priors(arguments.priors(settings.priors, model.classes))
-    with Source(tables, options, model.schema.names) as source:
+    with Files(tables, options, model.schema.names) as source:
         writers.check_outputs([output], [path, *source.paths])
         scoring = _Scoring(model, source, settings)
         watched = output is None and sys.stdout.isatty()
@@ -61,19 +60,19 @@ def run(
 
 
 def _decide(
-    model: Model | Grouped, certainty: float, costs: Any, part: tuple[pl.DataFrame, Places]
+    model: Fitted, certainty: float, costs: Any, part: tuple[pl.DataFrame, Places]
 ) -> tuple[pl.DataFrame, Mismatches]:
     frame, places = part
     noted = Mismatches()
     with places.naming():
         values = scoring_values(frame, model.schema, noted)
-        return decide(model, values, certainty, costs), noted
+        return model.decide(values, certainty, costs), noted
 
 
 class _Scoring:
     """A table's rows beside their decisions. The model says what kind each column is."""
 
-    def __init__(self, model: Model | Grouped, source: Source, settings: Settings) -> None:
+    def __init__(self, model: Fitted, source: Files, settings: Settings) -> None:
         self.source, self.scheduler = source, settings.scheduler
         self.mismatches = Mismatches()
         self.statuses: Counter[str] = Counter()

@@ -1,10 +1,10 @@
 """The classifier that chooses its own shape."""
 
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from culmen.estimators.base import Classifier
-from culmen.fitting.plan import learn
-from culmen.model.model import Model
+from culmen.fitting.fit import fit
+from culmen.tables.frames import library_of
 
 
 class BayesClassifier(Classifier):
@@ -32,12 +32,8 @@ class BayesClassifier(Classifier):
         `X` may be a Polars `LazyFrame`, or a Dask frame or array, of any size. `y` and
         `sample_weight` may name columns of `X`, which are then no features.
         """
-        recipe = self._recipe()
-        if (parts := self._source(X, y, sample_weight)) is None:
-            return self._adopt(learn(self._batch(X, y, sample_weight), recipe, self.n_jobs))
-        from culmen.fitting.fit import fit_source
-
-        return self._adopt(cast(Model, fit_source(*parts, recipe, self.n_jobs).model))
+        recipe, self._library = self._recipe(), library_of(X)
+        return self._adopt(fit(self._source(X, y, sample_weight), recipe).members[None])
 
     @property
     def account_(self) -> str:

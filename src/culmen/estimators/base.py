@@ -6,31 +6,27 @@ import copy
 import os
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from culmen.errors import DataError, warn
+from culmen.estimators.results import Explanation
 from culmen.families.recipe import Kind, Recipe
-from culmen.fitting.inputs import in_memory, open_source
+from culmen.fitting.inputs import open_source
 from culmen.fitting.scoring import accuracy, scored
+from culmen.fitting.sources import Source
 from culmen.kernels.threads import thread_count
 from culmen.model import describe, file
-from culmen.model.decide import decide
-from culmen.model.explain import Explanation, explain
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
-from culmen.model.training import training_batch
-from culmen.tables.batch import Batch
+from culmen.tables.cells import is_dask
 from culmen.tables.convert import scoring_values
-from culmen.tables.frames import library_of, like
+from culmen.tables.frames import like
 from culmen.tables.schema import Schema
 from culmen.tables.values import Values
-
-if TYPE_CHECKING:
-    from culmen.fitting.parts import Roles, Source
 
 _SETTINGS = ("priors", "estimate", "shrinkage", "pooling", "smoothing", "random_state")
 
@@ -50,19 +46,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         own = vars(self)
         return make_recipe(self.kind, **{name: own[name] for name in _SETTINGS if name in own})
 
-    def _batch(self, X: Any, y: Any, weights: Any = None, like: Schema | None = None) -> Batch:
-        """Training rows in memory, whatever form they came in."""
-        if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
+    def _source(
+        self, X: Any, y: Any, weights: Any, like: Schema | None = None, by: Any = None
+    ) -> Source:
+        """The training rows, whatever form they came in."""
+        if getattr(y, "ndim", 1) == 2 and not is_dask(y) and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=4)
-        X, y, weights = in_memory(X, y, weights)
         families = getattr(self, "families", None)
-        return training_batch(X, y, weights, families=families, like=like, n_jobs=self.n_jobs)
-
-    def _source(self, X: Any, y: Any, weights: Any) -> tuple[Source, Roles] | None:
-        """The parts of a lazy or a Dask table; `None` for one in memory."""
-        self._library = library_of(X)
-        return open_source(X, y, weights, getattr(self, "families", None), self.n_jobs)
+        return open_source(X, y, weights, families=families, like=like, by=by, n_jobs=self.n_jobs)
 
     def _adopt(self, model: Model) -> Self:
         self._model = model
@@ -168,11 +160,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         as often as `certainty`, so a model of few rows needs a higher probability than that. With
         `costs[truth][call]`, the decision is the call with the least expected cost.
         """
-        return like(self._scored(X, decide, certainty=certainty, costs=costs), X, rows=True)
+        return like(self._scored(X, Model.decide, certainty=certainty, costs=costs), X, rows=True)
 
     def explain(self, row: Any) -> Explanation:
         """Prior, likelihood and posterior after each measurement of one row, in the order given."""
-        return explain(self.model_, row)
+        return Explanation.of(self.model_.explain(row))
 
     def with_priors(self, priors: Any) -> Self:
         """A copy with other priors. Nothing is refitted."""

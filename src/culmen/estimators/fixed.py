@@ -11,13 +11,14 @@ from culmen.estimators.base import Classifier
 from culmen.families.base import named
 from culmen.families.recipe import Recipe
 from culmen.families.registry import NORMAL
+from culmen.fitting.fit import summarize_source
 from culmen.model import indicators
 from culmen.model.estimate import estimate
 from culmen.model.given import from_params
 from culmen.model.model import Model
-from culmen.model.summarize import summarize
 from culmen.model.summary import Summary
 from culmen.model.training import Families
+from culmen.tables.frames import library_of
 from culmen.tables.labels import encode_labels, sort_classes
 from culmen.tables.schema import Schema
 
@@ -107,11 +108,8 @@ class FixedClassifier(Classifier):
         return copy.copy(self)._continue(_merged(self._summary(), other._summary()))
 
     def _summarize(self, X: Any, y: Any, weights: Any, like: Schema | None = None) -> Summary:
-        if (parts := self._source(X, y, weights)) is None:
-            return summarize(self._batch(X, y, weights, like), self.kind, self.n_jobs)
-        from culmen.fitting.fit import summarize_source
-
-        return summarize_source(*parts, self._recipe(), like)
+        self._library = library_of(X)
+        return summarize_source(self._source(X, y, weights, like), self._recipe())
 
     def _summary(self) -> Summary:
         summary = self._learning.summary if "_learning" in vars(self) else self.model_.summary

@@ -8,7 +8,7 @@ from culmen.estimators.fixed import NaiveBayes, QuadraticDiscriminant
 from culmen.estimators.linear import LinearDiscriminant
 from culmen.estimators.per_group import PerGroup
 from culmen.model import file
-from culmen.model.grouped import Grouped
+from culmen.model.grouped import Fitted, Grouped
 from culmen.model.model import Model
 
 _ESTIMATORS: tuple[type[Classifier], ...] = (
@@ -19,7 +19,7 @@ _ESTIMATORS: tuple[type[Classifier], ...] = (
 )
 
 
-def wrap(model: Model | Grouped) -> Classifier | PerGroup:
+def wrap(model: Fitted) -> Classifier | PerGroup:
     """The fitted estimator of a model's kind."""
     if isinstance(model, Grouped):
         return PerGroup._wrap(model, _single(model.models[0]))

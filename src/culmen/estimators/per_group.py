@@ -4,40 +4,24 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
-from msgspec.structs import replace
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
-from culmen.families.registry import CATEGORICAL
-from culmen.fitting.inputs import in_memory, is_dask, open_source
+from culmen.estimators.results import Explanation
+from culmen.fitting.fit import fit
 from culmen.fitting.scoring import accuracy, scored
+from culmen.fitting.sources import Source
 from culmen.model import file
-from culmen.model.explain import Explanation
 from culmen.model.grouped import Grouped
 from culmen.model.recipe import user_priors
-from culmen.model.training import Families, training_batch
-from culmen.study.parts import learn_groups
-from culmen.tables.batch import Batch
-from culmen.tables.frames import like, open_table
-from culmen.tables.schema import find
+from culmen.tables.cells import is_dask
+from culmen.tables.frames import like
 from culmen.tables.values import Values
-
-if TYPE_CHECKING:
-    from culmen.fitting.parts import Roles, Source
-
-
-def column_name(column: Any, names: Sequence[str]) -> str:
-    if isinstance(column, int | np.integer) and -len(names) <= column < len(names):
-        return names[int(column)]
-    if not isinstance(column, str):
-        raise DataError(f"{column!r} is not the name, or the position, of one of the columns of X.")
-    return names[find(column, names)]
 
 
 def _likeliest(model: Grouped, values: Values, n_jobs: int | None, objects: bool) -> np.ndarray:
@@ -45,18 +29,6 @@ def _likeliest(model: Grouped, values: Values, n_jobs: int | None, objects: bool
     calls = model.likeliest(values, n_jobs)
     labels, lost = model.labels[calls], calls < 0
     return np.where(lost, np.array(None), labels) if objects or lost.any() else np.asarray(labels)
-
-
-def grouped_batch(
-    X: Any, y: Any, weights: Any, by: Any, families: Families = None, n_jobs: int | None = None
-) -> tuple[Batch, str]:
-    """A batch in which the column `by`, a name or a position, is categorical; and its name."""
-    X, y, weights = in_memory(X, y, weights)
-    names = open_table(X).names
-    by = column_name(by, names)
-    asked = families if isinstance(families, Mapping) else dict.fromkeys(names, families)
-    chosen = {name: own for name, own in asked.items() if own} | {by: CATEGORICAL.name}
-    return training_batch(X, y, weights, families=chosen, n_jobs=n_jobs), by
 
 
 class PerGroup(ClassifierMixin, BaseEstimator):
@@ -82,38 +54,16 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         estimator.model_ = grouped
         return estimator
 
-    @property
-    def _families(self) -> Families:
+    def _source(self, X: Any, y: Any, weights: Any) -> Source:
         if not isinstance(self.model, Classifier):
             raise DataError("PerGroup takes one of culmen's estimators, as in NaiveBayes().")
-        return getattr(self.model, "families", None)
-
-    def _batch(self, X: Any, y: Any, weights: Any = None) -> tuple[Batch, str]:
-        return grouped_batch(X, y, weights, self.by, self._families, self.model.n_jobs)
-
-    def _streamed(self, source: Source, roles: Roles) -> Grouped:
-        from culmen.fitting.fit import fit_source
-
-        names = tuple(roles.features)
-        by, families = column_name(self.by, names), roles.families
-        if not (features := [name for name in names if name != by]):
-            raise DataError(f"There is no column to learn from besides {by!r}.")
-        if isinstance(families, Mapping):
-            # Positions count the column `by`, which is no feature of any group's model.
-            families = {column_name(key, names): own for key, own in families.items()}
-            families.pop(by, None)
-        roles = roles._replace(features=features, by=by, families=families)
-        fitted = fit_source(source, roles, self.model._recipe(), self.model.n_jobs)
-        return replace(cast(Grouped, fitted.model), columns=names)
+        if self.by is None:
+            raise DataError("by must be the name, or the position, of one of the columns of X.")
+        return self.model._source(X, y, weights, by=self.by)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn each group's model from its own rows. A `LazyFrame` or Dask frame is streamed."""
-        parts = open_source(X, y, sample_weight, self._families, self.model.n_jobs)
-        if parts is not None and parts[1].named:
-            self.model_ = self._streamed(*parts)
-        else:
-            batch, by = self._batch(X, y, sample_weight)
-            self.model_ = learn_groups(batch, self.model._recipe(), by, self.model.n_jobs)
+        self.model_ = cast(Grouped, fit(self._source(X, y, sample_weight), self.model._recipe()))
         for note in self.model_.notes:
             warn(note)
         return self
@@ -173,7 +123,7 @@ class PerGroup(ClassifierMixin, BaseEstimator):
 
     def explain(self, row: Any) -> Explanation:
         """Explain one row, which must hold its group, by that group's model."""
-        return self._fitted.explain(row)
+        return Explanation.of(self._fitted.explain(row))
 
     def with_priors(self, priors: Any) -> Self:
         """A copy with other priors in every group. Nothing is refitted."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from sklearn.base import clone
@@ -11,18 +11,23 @@ from sklearn.base import clone
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.estimators.loading import wrap
-from culmen.estimators.per_group import PerGroup, column_name, grouped_batch
-from culmen.fitting.inputs import in_memory
+from culmen.estimators.per_group import PerGroup
+from culmen.estimators.results import Evaluation
+from culmen.fitting.groups import class_totals, roster, split
+from culmen.fitting.inputs import open_source
+from culmen.fitting.sources import Memory
+from culmen.model.grouped import Fitted
 from culmen.model.recipe import make_recipe
 from culmen.model.training import training_batch
 from culmen.study.folds import are_frequencies
-from culmen.study.parts import split
-from culmen.study.result import Evaluation
+from culmen.study.result import Study
 from culmen.study.roles import Reviewed, reviewed
-from culmen.study.run import rank, study, widened
+from culmen.study.run import rank, study
 from culmen.study.separation import Separation, separate
 from culmen.tables.batch import Batch
-from culmen.tables.frames import library_of, like, open_table
+from culmen.tables.frames import in_memory, library_of, like, open_table
+from culmen.tables.labels import subject_names
+from culmen.tables.schema import column_name
 
 
 def _require(model: Any, *kinds: type) -> None:
@@ -37,23 +42,34 @@ def _require(model: Any, *kinds: type) -> None:
         )
 
 
-def _taken(X: Any, y: Any, weights: Any, groups: Any) -> tuple[Any, Any, Any, Any]:
-    """Each as values in memory. A column that is given by its name is no feature."""
+def _reviewed_rows(
+    model: Classifier | PerGroup, X: Any, y: Any, weights: Any, groups: Any, keep: Any
+) -> tuple[Batch, str | None, Reviewed]:
+    """All the columns in memory, with each row's subject; the column `by`; and their review.
+
+    A column that is given by its name is no feature. Naming one, in `keep` or in the model's
+    families, insists on it.
+    """
     X, y, weights = in_memory(X, y, weights)
-    if groups is not False:
+    if _is_given(groups):
         X, groups, _ = in_memory(X, groups)
-    return X, y, weights, groups
-
-
-def _reviewed(
-    model: Classifier, batch: Batch, keep: Any, by: str | None, y: Any, groups: Any
-) -> Reviewed:
-    """Naming a column, in `keep` or in the model's families, insists on it."""
-    names, families = batch.schema.names, getattr(model, "families", None)
+    source = model._source(X, y, weights)
+    batch, by = source.collect(), source.layout.by
+    families = getattr(getattr(model, "model", model), "families", None)
     named = [keep] if isinstance(keep, str | int) else list(keep)
     named += list(families) if isinstance(families, Mapping) else []
-    insisted = {column_name(column, names) for column in named}
-    return reviewed(batch, insisted, by, _name_of(y), groups is not None)
+    insisted = {column_name(column, batch.schema.names) for column in named}
+    found = reviewed(batch, insisted, by, _name_of(y), groups is not None)
+    subjects = subject_names(groups, batch.values.count) if _is_given(groups) else found.subjects
+    return replace(batch, subjects=subjects), by, found
+
+
+def _is_given(groups: Any) -> bool:
+    return groups is not None and groups is not False
+
+
+def _grouping(groups: Any) -> bool | None:
+    return None if groups is None else groups is not False
 
 
 def _name_of(y: Any) -> str | None:
@@ -83,35 +99,29 @@ def evaluate(
     select : choose this many columns, or "auto" for any number. The results include the choosing.
     """
     _require(model, Classifier, PerGroup)
-    features, y, sample_weight, groups = _taken(X, y, sample_weight, groups)
-    if isinstance(model, PerGroup):
-        (batch, by), inner = model._batch(features, y, sample_weight), model.model
-    else:
-        batch, by, inner = model._batch(features, y, sample_weight), None, model
-    columns = _reviewed(inner, batch, keep, by, y, groups)
-    result = study(
-        batch.select(columns.kept) if columns.left_out else batch,
-        inner._recipe(),
-        by=by,
-        groups=groups,
-        subjects=columns.subjects,
-        select=select,
-        target=_name_of(y),
-        n_jobs=inner.n_jobs,
+    batch, by, columns = _reviewed_rows(model, X, y, sample_weight, groups, keep)
+    inner = model.model if isinstance(model, PerGroup) else model
+    source = Memory(batch.select(columns.kept), by, inner.n_jobs)
+    found = study(
+        source, inner._recipe(), groups=_grouping(groups), select=select, target=columns.target
     )
-    result.left_out, result.column_notes = columns.left_out, columns.notes
-    for note in result.notes:
+    found = replace(found, left_out=columns.left_out, column_notes=columns.notes)
+    for note in found.notes:
         warn(note)
-    for own in (result, *result.parts.values()):
-        by_position = own is result and columns.left_out and not batch.schema.named
-        own.estimator = wrap(widened(own.fitted, batch.schema) if by_position else own.fitted)
-        own.source = X
-        getattr(own.estimator, "model", own.estimator).n_jobs = inner.n_jobs
-        if isinstance(own.estimator, Classifier):
-            own.estimator._library = library_of(X)
-    if isinstance(model, PerGroup):
-        result.estimator.set_params(model=clone(inner), by=model.by)
-    return result
+
+    def evaluation(result: Study, fitted: Fitted) -> Evaluation:
+        estimator = wrap(fitted)
+        if isinstance(estimator, PerGroup):
+            estimator.set_params(model=clone(inner), by=model.by)
+        else:
+            estimator.n_jobs, estimator._library = inner.n_jobs, library_of(X)
+        parts = {key: evaluation(part, part.fitted) for key, part in result.parts.items()}
+        given = {field.name: getattr(result, field.name) for field in fields(result)}
+        given.update(parts=parts, model=estimator, source=X)
+        return Evaluation(**given)
+
+    by_position = columns.left_out and not batch.schema.named
+    return evaluation(found, found.fitted.widened(batch.schema) if by_position else found.fitted)
 
 
 def rank_features(
@@ -132,13 +142,11 @@ def rank_features(
     import polars as pl
 
     _require(model, Classifier)
-    features, y, sample_weight, groups = _taken(X, y, sample_weight, groups)
-    batch = model._batch(features, y, sample_weight)
-    columns = _reviewed(model, batch, keep, None, y, groups)
+    batch, _, columns = _reviewed_rows(model, X, y, sample_weight, groups, keep)
     for note in columns.notes:
         warn(note)
     batch = batch.select(columns.kept)
-    ranking = rank(batch, model._recipe(), size, groups, columns.subjects, model.n_jobs)
+    ranking = rank(batch, model._recipe(), size, _grouping(groups), model.n_jobs)
     table = like(ranking.table.with_columns(method=pl.lit(ranking.method)), X)
     if hasattr(table, "iloc"):
         # Lists, unlike arrays, compare and print as a whole.
@@ -164,9 +172,11 @@ def separation(X: Any, y: Any, by: Any = None, *, sample_weight: Any = None) -> 
         table = {name: given.column(j) for j, name in enumerate(given.names)}
         values, by = by, str(getattr(by, "name", None) or "group")
         table[by] = values
-    batch, by = grouped_batch(table, y, sample_weight, by)
-    cut = split(batch, make_recipe("linear"), by)
-    for note in cut.roster.notes:
+    source = open_source(table, y, sample_weight, by=by)
+    batch, by = source.collect(), source.layout.by
+    batches = {key: rows for key, _, rows in split(batch, by)}
+    chosen = roster(by, make_recipe("linear"), {key: class_totals(b) for key, b in batches.items()})
+    for note in chosen.notes:
         warn(note)
-    batches: dict[Any, Any] = {part.name: part.batch for part in cut.parts}
+    batches = {key: batches[key] for key in chosen.recipes}
     return replace(separate(batches, by, are_frequencies(batch)), source=X)

@@ -27,7 +27,7 @@ FEW_CASES = 32
 _PART = r'"(?:[^"]|"")+"|[^".]+'
 
 
-class Source(NamedTuple):
+class StageInput(NamedTuple):
     """Where a chain of stages begins."""
 
     letter: str
@@ -206,11 +206,11 @@ class Dialect:
     def _aliases(self, levels: Sequence[str]) -> list[tuple[str, int]]:
         return []
 
-    def source(self, table: str) -> Source:
+    def source(self, table: str) -> StageInput:
         """How the first stage sees the user's table; by default, as the row of an outer query."""
-        return Source("v")
+        return StageInput("v")
 
-    def constants(self, table: np.ndarray, condition: str) -> tuple[Source, list[Node]]:
+    def constants(self, table: np.ndarray, condition: str) -> tuple[StageInput, list[Node]]:
         """A table of numbers as a source, which is empty unless `condition`, and its columns."""
         arrays = [self._array(", ".join(map(repr, row))) for row in table.tolist()]
         rows = ",\n".join(f"({at}, {array})" for at, array in enumerate(arrays))
@@ -218,7 +218,7 @@ class Dialect:
         clause = f" FROM (VALUES\n{rows}) AS parts(part, p) WHERE part - part = 0 AND {condition}"
         array = literal("p")
         items = [self.item(array, at) for at in range(table.shape[1])]
-        return Source("w", clause, ("part",), ("part",)), items
+        return StageInput("w", clause, ("part",), ("part",)), items
 
     def takes_constants(self, count: int) -> bool:
         """Whether a row of `constants` may hold so many."""
@@ -292,10 +292,10 @@ class SQLite(Dialect):
             return []
         return [(stored[level], at) for at, level in enumerate(levels)]
 
-    def constants(self, table: np.ndarray, condition: str) -> tuple[Source, list[Node]]:
+    def constants(self, table: np.ndarray, condition: str) -> tuple[StageInput, list[Node]]:
         rows = ",\n".join(f"({', '.join(map(self.number, row))})" for row in table.tolist())
         items = [literal(f"column{at + 1}") for at in range(table.shape[1])]
-        return Source("w", f" FROM (VALUES\n{rows}) WHERE {condition}"), items
+        return StageInput("w", f" FROM (VALUES\n{rows}) WHERE {condition}"), items
 
     def takes_constants(self, count: int) -> bool:
         return count < self.columns
@@ -347,10 +347,10 @@ class DuckDB(Dialect):
         keys, values = (",".join(map(str, own)) for own in zip(*codes, strict=True))
         return f"({self._array(values)})[list_position([{keys}], {text})]"
 
-    def source(self, table: str) -> Source:
+    def source(self, table: str) -> StageInput:
         # Subqueries become joins, which would shuffle the rows.
         first = ROW, "row_number() OVER () AS place"
-        return Source("v", f" FROM {table} AS {ROW}", first, (ROW, "place"))
+        return StageInput("v", f" FROM {table} AS {ROW}", first, (ROW, "place"))
 
     def query(
         self, table: str, where: str, stages: str, last: str, results: Sequence[str]

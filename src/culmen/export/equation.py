@@ -14,7 +14,7 @@ from culmen.export import require_size, spreadsheet
 from culmen.export.rule import linear_rule, rounded
 from culmen.export.spreadsheet import OUT_OF_RANGE, UNDECIDED, number
 from culmen.model.certainty import required_odds
-from culmen.model.grouped import Grouped
+from culmen.model.grouped import Fitted, Grouped
 from culmen.model.model import Model
 from culmen.tables.schema import Label
 from culmen.text.document import Block, Code, Heading, Section, Table
@@ -235,7 +235,7 @@ class Equations(_Printed, Mapping[str, Equation]):
 def equation(model: Model, certainty: float = 0.95) -> Equation: ...
 @overload
 def equation(model: Grouped, certainty: float = 0.95) -> Equations: ...
-def equation(model: Model | Grouped, certainty: float = 0.95) -> Equation | Equations:
+def equation(model: Fitted, certainty: float = 0.95) -> Equation | Equations:
     """A linear model's rule with its cut-offs for `certainty`, or a rule for each group."""
     if not isinstance(certainty, Real) or not 0 <= certainty < 1:
         raise DataError(

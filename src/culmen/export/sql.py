@@ -16,7 +16,7 @@ from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Node, Value
 from culmen.expr.matrices import SPELT_OUT, Normals, choose_by_gaps, is_diagonal
 from culmen.model.expression import Expression
-from culmen.model.grouped import Grouped
+from culmen.model.grouped import Fitted
 from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.tables.schema import Schema
@@ -34,7 +34,7 @@ _NO_GAPS = (
 )
 
 
-def to_sql(model: Model | Grouped, table: str, dialect: str = "sqlite") -> str:
+def to_sql(model: Fitted, table: str, dialect: str = "sqlite") -> str:
     """A query that gives the columns of `table`, then `likeliest` and `p_<class>` for each class.
 
     They are NULL for a row that cannot be scored exactly. `dialect` is "sqlite", "duckdb" or
@@ -43,7 +43,7 @@ def to_sql(model: Model | Grouped, table: str, dialect: str = "sqlite") -> str:
     language = dialect_named(dialect)
     if not isinstance(table, str) or not table:
         raise DataError(f"table must be the name of a table or view, not {table!r}.")
-    models = model.models if isinstance(model, Grouped) else (model,)
+    models = model.members.values()
     terms = [t for m in models for t in m.terms * (1 + len(m.unmeasured)) if t.weight]
     require_size(max(len(m.used) for m in models), language.columns, "columns at once", "SQL")
 
@@ -125,7 +125,7 @@ def _stands_in(term: Term, cells: Cells) -> Value:
 
 
 class _Query:
-    def __init__(self, model: Model | Grouped, dialect: Dialect, gaps: bool) -> None:
+    def __init__(self, model: Fitted, dialect: Dialect, gaps: bool) -> None:
         self.model, self.dialect, self.gaps = model, dialect, gaps
         self.refuses_gaps = False
         self._cells: dict[tuple[str, tuple[str, ...] | None], Node] = {}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from culmen.export import require_size
-from culmen.export.dialects import Dialect, Source
+from culmen.export.dialects import Dialect, StageInput
 from culmen.export.words import fragment, literal, writer
 from culmen.expr import graph as g
 from culmen.expr.graph import Node, Value
@@ -30,7 +30,7 @@ class _Written(NamedTuple):
 
 
 def staged(
-    outputs: Sequence[Value], dialect: Dialect, source: Source
+    outputs: Sequence[Value], dialect: Dialect, source: StageInput
 ) -> tuple[str, str, list[str]]:
     """A WITH clause, the name of its last stage, and the names that `outputs` have there."""
     v = source.letter

@@ -70,7 +70,7 @@ class Chunk(NamedTuple):
 
 
 class Piece(Protocol):
-    """Part of a file, not yet parsed. It can be pickled, and parsed on any thread."""
+    """OpenFile of a file, not yet parsed. It can be pickled, and parsed on any thread."""
 
     @property
     def size(self) -> int:
@@ -80,7 +80,7 @@ class Piece(Protocol):
         """Its rows. Columns in `numbers` may come back parsed, and gaps anywhere as null."""
 
 
-class Part(Protocol):
+class OpenFile(Protocol):
     """One opened file."""
 
     names: tuple[str, ...]
@@ -106,7 +106,7 @@ class _Held(NamedTuple):
 
 
 def held_pieces(whole: Chunk, size: int) -> Iterator[tuple[Piece, float]]:
-    """`Part.pieces` for a table that is in memory already."""
+    """`OpenFile.pieces` for a table that is in memory already."""
     frame, places = whole.frame, whole.places
     step = max(size // (8 * frame.width), 1)
     for start in range(0, max(frame.height, 1), step):

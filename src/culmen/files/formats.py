@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from culmen.errors import DataError
-from culmen.files.chunk import Options, Part
+from culmen.files.chunk import OpenFile, Options
 from culmen.files.delimited import DelimitedFile
 from culmen.files.labelled import SpssFile, StataFile
 from culmen.files.parquet import ParquetFile
 from culmen.files.workbook import OldWorkbook, Workbook
 
-Opener: TypeAlias = Callable[[Path, str, Options, Sequence[str]], Part]
+Opener: TypeAlias = Callable[[Path, str, Options, Sequence[str]], OpenFile]
 
 NAMES = "CSV, Excel, Parquet, SPSS or Stata"
 ENDINGS = re.compile(r"(?i)\.(xlsx?|parquet|pq|z?sav|dta|(csv|tsv|tab|txt|dat|part)(\.gz)?)$")

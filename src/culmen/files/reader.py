@@ -11,7 +11,7 @@ from culmen.files.chunk import Chunk, Options
 from culmen.files.features import pick, survey
 from culmen.files.header import ROW_NAMES
 from culmen.files.kinds import profile
-from culmen.files.source import Source
+from culmen.files.source import Files
 from culmen.files.spelling import Spelling
 
 File: TypeAlias = str | os.PathLike[str]
@@ -37,7 +37,7 @@ def read(
         raise DataError(f"decimal must be 'point' or 'comma', not {decimal!r}.")
     gaps = (missing,) if isinstance(missing, str | int | float) else missing
     options = Options.of(None if sheet is None else str(sheet), encoding, map(str, gaps), decimal)
-    with Source([path] if isinstance(path, str | os.PathLike) else list(path), options) as source:
+    with Files([path] if isinstance(path, str | os.PathLike) else list(path), options) as source:
         asked = pick([categorical] if isinstance(categorical, str) else categorical, source.names)
         asked = source.with_repeats(asked)
         index = source.row_labels.difference([ROW_NAMES, *asked])
@@ -55,7 +55,7 @@ def read(
     return pl.DataFrame(columns)
 
 
-def _column(source: Source, chunks: list[Chunk], name: str, as_text: bool) -> pl.Series:
+def _column(source: Files, chunks: list[Chunk], name: str, as_text: bool) -> pl.Series:
     types = {chunk.frame[name].dtype for chunk in chunks}
     if len(types) == 1 and pl.String not in types and not as_text:
         column = pl.concat([chunk.frame[name] for chunk in chunks])

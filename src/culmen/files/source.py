@@ -21,7 +21,7 @@ import polars as pl
 from culmen import forks
 from culmen.errors import DataError, listing
 from culmen.files import formats
-from culmen.files.chunk import Chunk, Options, Part, Piece
+from culmen.files.chunk import Chunk, OpenFile, Options, Piece
 from culmen.files.header import unnamed
 from culmen.tables.schema import match
 
@@ -75,7 +75,7 @@ class _Aligned(NamedTuple):
         )
 
 
-class Source:
+class Files:
     """A table in files. `wanted` names some of its columns, which helps to find the header."""
 
     def __init__(
@@ -138,7 +138,7 @@ class Source:
             shutil.copyfileobj(pipe, out, 1 << 20)
         return [_File(copy, _shown(name), {})]
 
-    def _open(self, file: _File) -> Part:
+    def _open(self, file: _File) -> OpenFile:
         part = formats.opener(file.path, file.name)(file.path, file.name, self.options, self.wanted)
         self.note(part.notes)
         return part

@@ -72,14 +72,18 @@ class Spelling:
         key = self._key(text)
         return self.chosen.setdefault(key, key if key.lstrip("-").isdigit() else text)
 
-    def apply(self, column: pl.Series) -> pl.Series:
-        """A column of text as typed, as a Categorical of the chosen spellings."""
+    def distinct(self, column: pl.Series) -> cells.Distinct:
+        """A column of text as typed, numbered by its chosen spellings."""
         found = cells.distinct(column.cast(pl.Categorical), 1)
         if any(raw not in self.known for raw in found.values):
             self.learn(column.unique(maintain_order=True).to_list())
-        spelt = [self.known[raw] for raw in found.values]
-        codes = found.codes(np.arange(len(spelt), dtype=np.int32))
-        return pl.Series(self.name, spelt, pl.Categorical).gather(codes)
+        return found._replace(values=[self.known[raw] for raw in found.values])
+
+    def apply(self, column: pl.Series) -> pl.Series:
+        """The same as a Categorical."""
+        found = self.distinct(column)
+        codes = found.codes(np.arange(len(found.values), dtype=np.int32))
+        return pl.Series(self.name, found.values, pl.Categorical).gather(codes)
 
     def notes(self) -> list[str]:
         forms: dict[str, set[str]] = {}

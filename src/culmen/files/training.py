@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from culmen.errors import DataError
+from culmen.errors import CellError, DataError
+from culmen.families.registry import CATEGORICAL, NORMAL
 from culmen.files import source as files
-from culmen.files.chunk import Chunk, Places
+from culmen.files.chunk import Chunk
 from culmen.files.features import column_of, confirm, judge, pick, split_list, survey
 from culmen.files.kinds import Profile, profile, text_column
 from culmen.files.notation import NUMBER
-from culmen.files.source import Source
+from culmen.files.source import Files
 from culmen.files.spelling import Labels, Spelling
+from culmen.tables.batch import Batch
+from culmen.tables.cells import Distinct, numbers
+from culmen.tables.convert import learn_levels
+from culmen.tables.labels import NO_WEIGHTS, check_weights, label_codes, subject_names
 from culmen.tables.roles.review import Review, review
 from culmen.tables.roles.survey import Survey
-from culmen.tables.schema import find, match
+from culmen.tables.schema import Label, Schema, find, match
+from culmen.tables.values import Columns
 
 SURVEY_ROWS = 20_000
 """The rows of a large table from which the kinds of its columns are settled."""
-PLACE = "\0place"
-"""A column that numbers each row by its file and line. No file's header can hold this name."""
-UNIT = "\0unit"
-"""The column that names each row's group or subject, which may be a feature besides."""
 _FILE_STEP = 1 << 40
 _BYSTANDERS = 200
 """The most columns that are looked at, for the subjects that they may name, though not on offer."""
@@ -57,9 +61,12 @@ class Choices(NamedTuple):
 
 
 class Training:
-    """Iterate over it, as often as need be, for frames of the features, the roles and `PLACE`."""
+    """Iterate over it, as often as need be, for batches of `by` and the features.
 
-    def __init__(self, source: Source, choices: Choices) -> None:
+    A row's origin stands for its file and line: see `locate` and `naming`.
+    """
+
+    def __init__(self, source: Files, choices: Choices) -> None:
         self.source, names = source, source.names
         self.target = names[find(choices.target, names)]
         self.independent = choices.groups == NO_GROUPS and match([NO_GROUPS], names) == [None]
@@ -94,7 +101,8 @@ class Training:
         self._spellings = {
             name: Spelling(survey(head, name).cast(pl.String), missing) for name in spelt
         }
-        self._spellings[self.target] = self.labels
+        self.schema = self._schema()
+        """With no levels: each batch has its own."""
         self._files: dict[str, int] = {}
 
     def _spread(self, head: list[Chunk]) -> list[Chunk]:
@@ -125,7 +133,7 @@ class Training:
         self.seen: list[str] = sorted(spelt.to_list())
         """The classes of the first rows."""
         whole = len(spelt) and spelt.str.contains(r"^(0|-?[1-9][0-9]{0,17})$").all()
-        self._label_type = pl.Int64 if whole and not as_text else None
+        self._numbered = bool(whole) and not as_text
 
     def _choose(
         self, head: list[Chunk], choices: Choices, categorical: set[str], roles: list[str]
@@ -226,51 +234,85 @@ class Training:
                         f"correct it. {remedy}"
                     )
 
-    def __iter__(self) -> Iterator[pl.DataFrame]:
+    def _schema(self) -> Schema:
+        names = tuple(name for name in (self.by, *self.features) if name)
+        families = tuple(
+            (CATEGORICAL if name in self._spellings else NORMAL).name for name in names
+        )
+        return Schema(names, families, {name: () for name in names if name in self._spellings})
+
+    @property
+    def grouping(self) -> bool | None:
+        """Whether the user named the groups, or said that there are none, or neither."""
+        return bool(self.groups) if self.groups or self.independent else None
+
+    def __iter__(self) -> Iterator[Batch]:
         unlabelled = 0
         for chunk in self.source.chunks([*self.numbers, *filter(None, [self.weights])]):
-            frame = self._frame(chunk)
-            unlabelled += frame[self.target].null_count()
-            yield frame
+            batch = self._batch(chunk)
+            unlabelled += int(np.count_nonzero(batch.codes < 0))
+            yield batch
         self.unlabelled = unlabelled
+        self.labels.require_classes()
+        spellings = [*self._spellings.values(), self.labels]
+        self.source.note(note for spelling in spellings for note in spelling.notes())
 
-    def _frame(self, chunk: Chunk) -> pl.DataFrame:
+    def _batch(self, chunk: Chunk) -> Batch:
         remedy = "; or leave the column out with --exclude, or make it --categorical"
-        columns = {name: chunk.numbers(name, remedy) for name in self.numbers}
-        for name in self._zero_is_gap:
-            columns[name] = columns[name].replace(0.0, None)
-        for name, spelling in self._spellings.items():
-            typed = chunk.frame[name]
-            columns[name] = spelling.apply(typed if typed.dtype == pl.String else chunk.text(name))
-        if self.weights:
-            columns[self.weights] = chunk.numbers(self.weights)
-        if units := self.groups or self.subjects:
-            columns[UNIT] = chunk.text(units)
-        columns[self.target] = self._typed_labels(columns[self.target], chunk.places)
-        file = self._files.setdefault(chunk.places.file, len(self._files))
-        columns[PLACE] = pl.Series(chunk.places.lines + file * _FILE_STEP)
-        self.source.note(chunk.notes)
-        return pl.DataFrame(columns)
-
-    def _typed_labels(self, labels: pl.Series, places: Places) -> pl.Series:
-        if self._label_type is None:
-            return labels
-        numbers = labels.cast(pl.String).cast(self._label_type, strict=False)
-        if len(odd := (numbers.is_null() & labels.is_not_null()).arg_true()):
-            raise DataError(
-                f"{places.of(odd[0])}, column {self.target!r}: the classes so far were whole "
-                f"numbers, and this is {labels[odd[0]]!r}. Correct it, or add --categorical "
-                f"{self.target!r}."
+        count, arrays, levels = chunk.frame.height, [], {}
+        for name in self.schema.names:
+            if name in self._spellings:
+                levels[name], cells = learn_levels(_spelt(self._spellings[name], chunk), name)
+            else:
+                cells = numbers(chunk.numbers(name, remedy), name)
+            arrays.append(
+                np.where(cells == 0, np.nan, cells) if name in self._zero_is_gap else cells
             )
-        return numbers
+        weights, subjects = NO_WEIGHTS, None
+        if self.weights:
+            with chunk.places.naming():
+                weights = check_weights(chunk.numbers(self.weights), count, self.weights)
+        if column := self.groups or self.subjects:
+            subjects = subject_names(chunk.text(column), count)
+        classes, codes = self._labels(chunk)
+        file = self._files.setdefault(chunk.places.file, len(self._files))
+        self.source.note(chunk.notes)
+        schema = Schema(self.schema.names, self.schema.families, levels)
+        origin = chunk.places.lines.astype(np.int64) + file * _FILE_STEP
+        values = Columns.of_arrays(arrays, count)
+        return Batch(schema, values, classes, codes, weights, subjects, origin)
 
-    def place(self, number: int) -> str:
-        """The file and line that a value of `PLACE` stands for."""
-        return f"{list(self._files)[number // _FILE_STEP]} {number % _FILE_STEP}"
+    def _labels(self, chunk: Chunk) -> tuple[tuple[Label, ...], np.ndarray]:
+        found = _spelt(self.labels, chunk)
+        if not self._numbered:
+            return label_codes(found)
+        odd = [
+            text is not None and not re.fullmatch(r"[-+]?[0-9]{1,18}", text)
+            for text in found.values
+        ]
+        if any(odd):
+            codes = found.codes(np.arange(len(odd), dtype=np.int32))
+            row = int(np.array(odd)[codes].argmax())
+            raise DataError(
+                f"{chunk.places.of(row)}, column {self.target!r}: the classes so far were whole "
+                f"numbers, and this is {found.values[codes[row]]!r}. Correct it, or add "
+                f"--categorical {self.target!r}."
+            )
+        return label_codes(found._replace(values=[text and int(text) for text in found.values]))
 
-    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The line of each value of `PLACE`, and its file if there are several."""
-        which, lines = np.divmod(numbers, _FILE_STEP)
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Restate a bad cell's origin as its file and line."""
+        try:
+            yield
+        except CellError as error:
+            file, line = divmod(error.row, _FILE_STEP)
+            place = f"{list(self._files)[file]} {line}, column {error.column!r}"
+            raise DataError(f"{place}: {error.problem}") from None
+
+    def locate(self, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The line of each origin, and its file if there are several."""
+        which, lines = np.divmod(origins, _FILE_STEP)
         names = np.array([place.rpartition(",")[0] for place in self._files], object)
         return lines, names[which] if len(names) > 1 else None
 
@@ -279,10 +321,10 @@ class Training:
         chunks = self.source.head(SURVEY_ROWS)
         return {name: survey(chunks, name).cast(pl.String).to_list() for name in self._naming}
 
-    def finish(self) -> None:
-        """After a whole pass: check the classes that were asked for, and note merged spellings."""
-        self.labels.require_classes()
-        self.source.note(note for spelling in self._spellings.values() for note in spelling.notes())
+
+def _spelt(spelling: Spelling, chunk: Chunk) -> Distinct:
+    typed = chunk.frame[spelling.name]
+    return spelling.distinct(typed if typed.dtype == pl.String else chunk.text(spelling.name))
 
 
 def _named(patterns: Sequence[str], names: Sequence[str]) -> list[str]:

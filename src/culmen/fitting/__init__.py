@@ -1,1 +1,1 @@
-"""Running summaries over chunks, threads, files and clusters, and merging them in order."""
+"""From a table, wherever it lies, to a model: sources, passes over them, and the ordered merge."""

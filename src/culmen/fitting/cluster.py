@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from culmen import __version__
+from culmen.version import __version__
 from culmen.errors import DataError
 
 T = TypeVar("T")

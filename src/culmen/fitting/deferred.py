@@ -11,7 +11,7 @@ import dask
 import numpy as np
 import polars as pl
 
-from culmen.errors import CellError, DataError, warn
+from culmen.errors import CellError, DataError, located, warn
 from culmen.fitting.partitions import blank_block, pieces, shared
 from culmen.tables.cells import is_a
 from culmen.tables.convert import Mismatches, scoring_values
@@ -72,11 +72,12 @@ def _in_place(work: Callable[..., Any], block: Any, partition_info: Any = None) 
 def _scored(schema: Schema, score: Scorer, block: Any, index: int, start: int | None) -> Any:
     noted = Mismatches()
     try:
-        result = score(scoring_values(block, schema, noted, 1))
+        with located(start or 0):
+            result = score(scoring_values(block, schema, noted, 1))
     except CellError as error:
         if start is None:
             raise DataError(f"Partition {index}: {error}") from None
-        raise CellError(start + error.row, error.column, error.problem) from None
+        raise
     for message in Mismatches(unseen=noted.unseen).messages():
         warn(message)
     return result

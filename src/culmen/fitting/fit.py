@@ -1,193 +1,104 @@
-"""Fitting a table that comes in parts, in bounded memory, here or on a Dask cluster.
+"""Fitting a source in bounded memory: one model, or one for each group.
 
-    fitted = fit_parts(parts, Roles(target="species", features=[...], by="site"), recipe)
-    fitted.model, fitted.rows, fitted.counts, fitted.sample, fitted.sample_weights, fitted.whole
-
-`parts` is any iterable of Polars frames with the same columns and types, which can be iterated
-again (an object with `__iter__`, not a generator). Parts may be empty, unlabelled or sorted.
-
-- A fixed model takes one pass; more only if its rows with gaps outgrow `tally.HELD_BYTES`.
-- "auto" takes one pass to sample, and one over everything unless the sample was everything.
-- With `scheduler`, this process still reads the parts, and sends a few at a time to the workers.
-- A bad cell raises a `CellError` whose `row` is the value of the column `Roles.line`, or without
-  one the row's position in the whole table, from 0.
-- Nothing is printed. To show progress, count in the iterable.
+A fixed model takes one pass, and more only if its rows with gaps outgrow `tally.HELD_BYTES`. The
+default model takes one pass to sample, and one over everything unless the sample was everything.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
-import numpy as np
-import polars as pl
-from msgspec.structs import replace as replace_fields
-
-from culmen.families.base import ratio
 from culmen.families.recipe import Recipe
-from culmen.fitting import tally
-from culmen.fitting.cluster import connect
-from culmen.fitting.groups import roster
-from culmen.fitting.parts import Roles, Source, Stream
-from culmen.fitting.plan import FixedPlan, Plan, learn, plan_for
-from culmen.fitting.sample import Draw, sample_size
-from culmen.fitting.tally import Group, Pass, Reader, Tally, settle_by_passes
-from culmen.model.estimate import require_classes
-from culmen.model.grouped import Grouped
+from culmen.fitting.groups import Key, roster
+from culmen.fitting.plan import FixedPlan, plan_for
+from culmen.fitting.sample import sample_size
+from culmen.fitting.sources import Source
+from culmen.fitting.tally import Pass
+from culmen.model.estimate import estimate
+from culmen.model.grouped import Fitted
 from culmen.model.model import Model
 from culmen.model.summary import Summary
 from culmen.tables.batch import Batch
-from culmen.tables.labels import check_weights
-from culmen.tables.schema import Label, Schema
-from culmen.tables.values import Columns
+from culmen.tables.convert import review_levels
+from culmen.tables.sampling import Draw
 
 
-class Fitted(NamedTuple):
-    """What `fit_parts` learnt."""
-
-    model: Model | Grouped
-    """`Grouped` if there is a `by`. Either has `notes` for the user."""
-    rows: int
-    """Rows read, used or not."""
-    counts: dict[Group, dict[Label, int]]
-    """Rows with a label, a group and a weight above 0, sorted by group (`None` if there is no
-    `by`) and class. `Model.counts` has their weights."""
-    sample: pl.DataFrame
-    """Some of those rows, in order, with all their columns; rare classes and groups are kept."""
-    sample_weights: np.ndarray
-    """The sampled rows' own weights, scaled so that each group's classes have their true totals."""
-
-    @property
-    def used(self) -> int:
-        return sum(sum(counts.values()) for counts in self.counts.values())
-
-    @property
-    def whole(self) -> bool:
-        """Whether the sample holds every row that was used."""
-        return self.sample.height == self.used
+def fit(source: Source, recipe: Recipe) -> Fitted:
+    census = Census(source, recipe)
+    return census.roster.fitted(census.models(), source.layout.schema.names)
 
 
-def fit_parts(
-    parts: Iterable[pl.DataFrame],
-    roles: Roles,
-    recipe: Recipe,
-    *,
-    scheduler: str | None = None,
-    n_jobs: int | None = None,
-    sample_rows: int | None = None,
-) -> Fitted:
-    """Fit a model, or one for each group. The sample has about `sample_rows` rows at most."""
-    with connect(scheduler) as client:
-        source = Stream(parts, roles.target, n_jobs, client)
-        return fit_source(source, roles, recipe, n_jobs, sample_rows)
-
-
-def fit_source(
-    source: Source,
-    roles: Roles,
-    recipe: Recipe,
-    n_jobs: int | None = None,
-    sample_rows: int | None = None,
-) -> Fitted:
-    """As `fit_parts`, from any source."""
-    reader = _reader(source, roles)
-    draw = Draw(sample_rows or sample_size(len(reader.schema.names)), recipe.random_state)
-    first = _first_pass(source, reader, recipe, draw)
-    counts: dict[Group, dict[Label, int]] = {}
-    for key, label in sorted(first.strata, key=lambda pair: (pair[0] or "", pair[1])):
-        counts.setdefault(key, {})[label] = int(first.strata[key, label][0])
-    if roles.by is None:
-        require_classes(list(own := counts.get(None, {})), np.ones(len(own)))
-        recipes: Mapping[Any, Recipe] = {None: recipe}
-    else:
-        lost = sum(counts.pop(None, {}).values())
-        groups = roster(roles.by, recipe, {str(k): list(own) for k, own in counts.items()}, lost)
-        recipes = groups.recipes
-    sample, weights = _weighted_sample(first, roles)
-    whole = sample.height == sum(sum(own.values()) for own in counts.values())
-    if recipe.kind != "auto":
-        plans: Mapping[Group, Plan] = {key: FixedPlan(own) for key, own in recipes.items()}
-        models = _estimates(source, reader, recipe, plans, first.summaries, n_jobs)
-    else:
-        batches = _batches(reader, sample, None if whole else weights, recipes)
-        if whole:
-            models = [learn(batches[key], own, n_jobs) for key, own in recipes.items()]
-        else:
-            plans = {key: plan_for(own, batches.pop(key), n_jobs) for key, own in recipes.items()}
-            summarizers = {key: plan.summarize for key, plan in plans.items()}
-            second = Pass(reader, summarizers, None, tally.HELD_BYTES).over(source)
-            models = _estimates(source, reader, recipe, plans, second.summaries, n_jobs)
-    for model in models:
-        roles.review_text(model.schema, reader.text)
-    found = groups.grouped(models, (roles.by, *reader.schema.names)) if roles.by else models[0]
-    return Fitted(found, first.rows, counts, sample, weights)
-
-
-def summarize_source(
-    source: Source, roles: Roles, recipe: Recipe, like: Schema | None = None
-) -> Summary:
-    """A fixed model's summary of a source, with no sample and no groups."""
-    reader = _reader(source, roles, like)
-    summaries = _first_pass(source, reader, recipe, None).summaries
-    summary: Summary | None = settle_by_passes(source, reader, recipe.kind, summaries).get(None)
-    if summary is None:
-        empty = Columns.of_matrix(np.empty((0, len(reader.schema.names))))
-        return FixedPlan(recipe).summarize(Batch(reader.schema, empty, (), np.empty(0, np.int32)))
-    if like is None:
-        roles.review_text(summary.schema, reader.text)
+def summarize_source(source: Source, recipe: Recipe) -> Summary:
+    """A fixed model's summary of a source that has no groups. Any classes at all will do."""
+    first = Pass(None, source.part_jobs, FixedPlan(recipe).summarize)
+    summary: Summary = first.settled(source, recipe.kind, first.over(source).summaries)[None]
+    review_levels(summary.schema, source.layout.guessed)
     return summary
 
 
-def _reader(source: Source, roles: Roles, like: Schema | None = None) -> Reader:
-    blank = roles.blank(source.heads())
-    text = tuple(name for name, dtype in blank.schema.items() if dtype == pl.String)
-    schema = roles._replace(weights=None).batch(blank, like).schema
-    if like is None:
-        schema = replace_fields(schema, named=roles.named and schema.named)
-    return Reader(roles, schema, text, source.n_jobs)
+class Census:
+    """A first pass: the groups and classes, a sample, and a fixed model's summaries.
 
+    columns : for each group, the only ones that its model takes
+    sampled : whether a sample is wanted even by a fixed model
+    """
 
-def _first_pass(source: Source, reader: Reader, recipe: Recipe, draw: Draw | None) -> Tally:
-    summarizers: Any = {} if recipe.kind == "auto" else FixedPlan(recipe).summarize
-    return Pass(reader, summarizers, draw, tally.HELD_BYTES).over(source)
+    def __init__(
+        self,
+        source: Source,
+        recipe: Recipe,
+        columns: Mapping[Key, Sequence[str]] | None = None,
+        sampled: bool = False,
+    ) -> None:
+        self._source, self._tuned, draw = source, recipe.kind == "auto", None
+        if (sampled or self._tuned) and not source.small:
+            draw = Draw(sample_size(len(source.layout.schema.names)), recipe.random_state)
+        summarizers: Any = {} if self._tuned else FixedPlan(recipe).summarize
+        self._pass = Pass(source.layout.by, source.part_jobs, summarizers, columns, True, draw)
+        self._tally = self._pass.over(source)
+        self.rows, self.totals = self._tally.rows, self._tally.totals
+        self.roster = roster(source.layout.by, recipe, self.totals)
 
+    @cached_property
+    def sample(self) -> Batch:
+        """All of a small table. Of a large one, labelled rows that are weighted to stand for it."""
+        if self._source.small:
+            return self._source.collect()
+        assert self._tally.sample is not None
+        return self._tally.sample.standing_for(self.totals)
 
-def _estimates(
-    source: Source,
-    reader: Reader,
-    recipe: Recipe,
-    plans: Mapping[Group, Plan],
-    summaries: Mapping[Group, Any],
-    n_jobs: int | None,
-) -> list[Model]:
-    summaries = settle_by_passes(source, reader, recipe.kind, {k: summaries[k] for k in plans})
-    return [plan.estimate(summaries[key], n_jobs) for key, plan in plans.items()]
+    @cached_property
+    def whole(self) -> bool:
+        """Whether `sample` holds every row that a model learns from."""
+        grouped = [found for key, found in self.totals.items() if key or not self._pass.by]
+        rows = sum(total[0] for found in grouped for total in found.values())
+        return self._source.small or bool(self.sample.values.count == rows)
 
+    def models(self) -> dict[Key, Model]:
+        """For each group of the roster."""
+        recipes, n_jobs = self.roster.recipes, self._source.n_jobs
+        if self._tuned:
+            models = self._tuned_models()
+        else:
+            summaries = {key: self._tally.summaries[key] for key in recipes}
+            summaries = self._pass.settled(self._source, self.roster.recipe.kind, summaries)
+            models = {key: estimate(summaries[key], recipes[key], n_jobs=n_jobs) for key in recipes}
+        for model in models.values():
+            review_levels(model.schema, self._source.layout.guessed)
+        return models
 
-def _weighted_sample(first: Tally, roles: Roles) -> tuple[pl.DataFrame, np.ndarray]:
-    """The sample, with weights that make each stratum as heavy as it is in the whole table."""
-    assert first.sample is not None
-    frame, codes, strata = first.sample.frame, first.sample.codes, first.sample.strata
-    own = check_weights(frame[roles.weights] if roles.weights else 1.0, len(codes))
-    rows, totals = np.array([first.strata[key] for key in strata]).T
-    thinned = np.bincount(codes, minlength=len(strata)) < rows
-    scale = np.where(thinned, ratio(totals, np.bincount(codes, own, len(strata))), 1.0)
-    return frame, own * scale[codes]
-
-
-def _batches(
-    reader: Reader, sample: pl.DataFrame, weights: np.ndarray | None, wanted: Container[Group]
-) -> dict[Group, Batch]:
-    """The sample's batch for each group; with their own weights unless others are given."""
-    batches = {}
-    for key, rows in reader.groups(sample):
-        if key in wanted:
-            frame = sample if rows is None else sample[rows]
-            batch = reader.roles.batch(frame, reader.schema)
-            if name := reader.roles.subjects:
-                batch = replace(batch, subjects=frame[name].rank("dense").fill_null(0).to_numpy())
-            if weights is not None:
-                batch = replace(batch, weights=weights if rows is None else weights[rows])
-            batches[key] = batch
-    return batches
+    def _tuned_models(self) -> dict[Key, Model]:
+        recipes, n_jobs, plans, summaries = self.roster.recipes, self._source.n_jobs, {}, {}
+        for key, batch in self._pass.groups(self.sample):
+            if key in recipes:
+                with batch.located():
+                    plans[key] = plan_for(recipes[key], batch, n_jobs)
+                if self.whole:
+                    summaries[key] = plans[key].summarize(batch, n_jobs)
+        if not self.whole:
+            summarizers = {key: plan.summarize for key, plan in plans.items()}
+            second = self._pass._replace(summarizers=summarizers, counted=False, draw=None)
+            summaries = second.over(self._source).summaries
+        return {key: plan.estimate(summaries[key], n_jobs) for key, plan in plans.items()}

@@ -5,79 +5,62 @@ Nothing heavy is imported until a table needs it.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
-from culmen.errors import DataError
-from culmen.model.training import Families
-from culmen.tables.cells import is_a
-from culmen.tables.frames import open_table
-from culmen.tables.schema import find
+import numpy as np
 
-if TYPE_CHECKING:
-    from culmen.fitting.parts import Roles, Source
+from culmen.families.registry import CATEGORICAL
+from culmen.fitting.sources import Layout, Memory, Parted, Source
+from culmen.model.training import Families, choose_families, require_columns, training_batch
+from culmen.tables.cells import is_a, is_dask
+from culmen.tables.frames import in_memory, open_table
+from culmen.tables.schema import Schema, column_name
 
 
-def is_dask(data: Any) -> bool:
-    return (
-        is_a(data, "dask.array", "Array")
-        or is_a(data, "dask.dataframe", "DataFrame")
-        or is_a(data, "dask.dataframe", "Series")
-    )
+def open_parts(X: Any, y: Any, weights: Any, n_jobs: int | None) -> Parted | None:
+    """A Polars query or a Dask collection; `None` for any other table."""
+    if y is None or type(X) is np.ndarray:
+        return None
+    if is_a(X, "polars", "LazyFrame"):
+        from culmen.fitting.lazy import Query
+
+        return Query(X, y, weights, n_jobs)
+    if is_dask(X):
+        from culmen.fitting.partitions import Partitions
+
+        return Partitions(X, y, weights, n_jobs)
+    return None
 
 
 def open_source(
-    X: Any, y: Any, weights: Any, families: Families, n_jobs: int | None
-) -> tuple[Source, Roles] | None:
-    """A table that is not in memory, as a source of parts; `None` for any other."""
-    source: Source
-    if y is None:
-        return None
-    if is_a(X, "polars", "LazyFrame"):
-        from culmen.fitting.lazy import stream
-
-        source, roles = stream(X, y, weights, n_jobs)
-    elif is_dask(X):
-        from culmen.fitting.partitions import Partitions
-
-        source = own = Partitions(X, y, weights)
-        roles = own.roles
-    else:
-        return None
-    return source, roles._replace(families=families)
-
-
-def in_memory(X: Any, y: Any, weights: Any = None) -> tuple[Any, Any, Any]:
-    """The features, target and weights as values. A column that is named is no feature."""
-    if y is None:
-        return X, y, weights  # The caller refuses this, so a large table is not read for nothing.
-    if is_a(X, "polars", "LazyFrame"):
-        X = X.collect()
-    X = X.compute() if is_dask(X) else X
-    given, taken = [], set()
-    for column in (y, weights):
-        if isinstance(column, str):
-            table = open_table(X)
-            place = find(column, table.names)
-            taken.add(table.names[place])
-            column = table.column(place)
-        elif is_a(column, "polars", "Expr"):
-            if not is_a(X, "polars", "DataFrame"):
-                raise DataError("A Polars expression needs a Polars frame. Give a column's name.")
-            taken.update(column.meta.root_names())
-            column = X.select(column)
-        elif is_a(column, "polars", "LazyFrame"):
-            column = column.collect()
-        given.append(column.compute() if is_dask(column) else column)
-    return _without(X, taken) if taken else X, given[0], given[1]
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    *,
+    families: Families = None,
+    like: Schema | None = None,
+    by: Any = None,
+    n_jobs: int | None = None,
+) -> Source:
+    """A training table. `by` is the name or position of a column; `like` is a schema to keep to."""
+    if (parts := open_parts(X, y, weights, n_jobs)) is None:
+        X, y, weights = in_memory(X, y, weights)
+        if by is not None:
+            families, by = _with_group(families, by, open_table(X).names)
+        batch = training_batch(X, y, weights, families=families, like=like, n_jobs=n_jobs)
+        return Memory(batch, by, n_jobs)
+    require_columns(head := parts.head())
+    if by is not None:
+        families, by = _with_group(families, by, head.names)
+    schema, guessed = (like, set()) if like else choose_families(head, families)
+    read = partial(training_batch, like=schema, n_jobs=parts.part_jobs)
+    return parts.source(read, Layout(schema, by, guessed))
 
 
-def _without(X: Any, taken: set[str]) -> Any:
-    table = open_table(X)
-    kept = [j for j, name in enumerate(table.names) if name not in taken]
-    if is_a(X, "pandas", "DataFrame"):
-        return X.iloc[:, kept]
-    if not table.named:
-        raise DataError("X has no column names. Pass the target and the weights as arrays.")
-    import polars as pl
-
-    return pl.DataFrame([table.column(j) for j in kept])
+def _with_group(families: Families, by: Any, names: Sequence[str]) -> tuple[Families, str]:
+    """Families by which the column `by` is categorical, and its name."""
+    name = column_name(by, names)
+    asked = families if isinstance(families, Mapping) else dict.fromkeys(names, families)
+    return {key: family for key, family in asked.items() if family} | {name: CATEGORICAL.name}, name

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
 from operator import call
@@ -11,16 +12,13 @@ from uuid import uuid4
 
 import dask
 import numpy as np
-import polars as pl
 
-from culmen.errors import CellError, DataError
-from culmen.fitting.inputs import in_memory, is_dask
-from culmen.fitting.lazy import label_series, spare_name, weight_series
-from culmen.fitting.parts import Part, Roles
+from culmen.errors import CellError, DataError, located
+from culmen.fitting.sources import Layout, Part, Read, Source
 from culmen.tables import cells
-from culmen.tables.cells import is_a
-from culmen.tables.frames import open_table
-from culmen.tables.labels import as_column
+from culmen.tables.cells import is_a, is_dask
+from culmen.tables.frames import Table, in_memory, open_table
+from culmen.tables.labels import as_column, encode_labels
 from culmen.tables.schema import find
 
 R = TypeVar("R")
@@ -69,25 +67,23 @@ class _Fault(Exception):
     """The number of a partition, and a `CellError` that counts rows from its start."""
 
 
-class Partitions:
+class Partitions(Source):
     """A source whose parts are summarised where they lie, and merged in a tree."""
 
-    n_jobs: int | None = 1
+    remote = True
     _trusting = True
     """Whether a column with as many partitions as X is taken to be cut as X is."""
     _truths: bool | None = None
     """Whether all labels are `_TRUTHS`. It takes a pass, so it is found only if some are."""
 
-    def __init__(self, X: Any, y: Any, weights: Any) -> None:
-        self._blank = blank_block(X)
-        table = open_table(self._blank)
+    def __init__(self, X: Any, y: Any, weights: Any, n_jobs: int | None) -> None:
+        self.n_jobs = n_jobs
         given = [y] if weights is None else [y, weights]
-        taken = [table.names[find(own, table.names)] for own in given if isinstance(own, str)]
-        names = [name for name in table.names if name not in taken]
-        whole = isinstance(self._blank, np.ndarray) and table.numbers is not None
-        weight = None if weights is None else spare_name("sample_weight", names)
-        self.roles = Roles(spare_name("y", names), "X" if whole else names, weight)
-        self.roles = self.roles._replace(named=table.named)
+        self._blank = blank_block(X)
+        if hasattr(X._meta, "tocsr"):
+            raise DataError(
+                "Dask's blocks must be dense. Give sparse ones to partial_fit, in turn."
+            )
         self._blocks, self._lengths = pieces(X, not any(map(is_dask, given)))
         self._given, self._columns = given, [self._beside(own) for own in given]
         if not (isinstance(y, str) or is_dask(y)):
@@ -140,17 +136,29 @@ class Partitions:
         self._lengths = self._lengths or list(lengths)
         return int(sum(labelled))
 
-    def heads(self) -> Iterator[pl.DataFrame]:
-        yield _features(self._blank, self.roles)
+    def head(self) -> Table:
+        """A column of Python objects is of the kind that its first cells show."""
+        names = [column for column in self._given if isinstance(column, str)]
+        table = open_table(_features(self._blank, names))
+        columns = [table.column(j) for j in range(len(table.names))]
         for block in self._blocks:
-            yield dask.delayed(_features)(block, shared(self.roles)).head(0).compute()
+            unknown = [j for j, c in enumerate(columns) if c.dtype.name == "object" and not len(c)]
+            if not unknown:
+                break
+            found = dask.delayed(_examples)(block, shared(names), shared(unknown)).compute()
+            columns = [found.get(j, column) for j, column in enumerate(columns)]
+        return Table(table.names, table.named, 0, columns.__getitem__, None)
+
+    def source(self, read: Read, layout: Layout) -> Source:
+        self._read, self.layout = read, layout
+        return self
 
     def fold(
         self, work: Callable[[Part], R], merge: Callable[[R, R], R], placed: bool = False
     ) -> R:
         labelled = self._labelled if placed else 0
         starts = self._edges if placed else [0] * len(self._blocks)
-        run = shared(partial(_run, work, self.roles, labelled, self._truths))
+        run = shared(partial(_run, work, self._read, labelled, self._truths))
         join = shared(partial(_join, merge))
         blocks = enumerate(zip(self._blocks, *self._columns, strict=True))
         level = [dask.delayed(call)(run, i, starts[i], *own) for i, own in blocks]
@@ -162,7 +170,8 @@ class Partitions:
         except _Fault as fault:
             index, error = fault.args
             before = self._lengths[:index] if self._lengths else _count(self._blocks[:index])
-            raise CellError(sum(before) + error.row, error.column, error.problem) from None
+            with located(sum(before)):
+                raise error from None
         except _Undecided:
             pairs = zip(self._blocks, self._columns[0], strict=True)
             self._truths = all(dask.compute(*(dask.delayed(_only_truths)(*own) for own in pairs)))
@@ -189,24 +198,14 @@ def _count(blocks: list[Any]) -> list[int]:
 
 
 def _census(block: Any, y: Any) -> tuple[int, int]:
-    labels = label_series(_column(block, y), 1)
-    return len(labels) if block is None else _length(block), labels.count()
+    codes = encode_labels(_column(block, y), 1)[1]
+    return len(codes) if block is None else _length(block), int((codes >= 0).sum())
 
 
 def _is_dask_text(y: Any) -> bool:
     """Whether a Series, or a frame of one column, has the type that Dask gives to objects."""
     column = y.iloc[:, 0] if is_a(y, "pandas", "DataFrame") else y
     return bool(column.dtype.name == "string")
-
-
-def _only_truths(block: Any, y: Any) -> bool:
-    return _are_truths(label_series(_column(block, y), 1))
-
-
-def _are_truths(labels: pl.Series) -> bool:
-    if labels.dtype != pl.String:
-        return not labels.count()
-    return bool(labels.is_in(_TRUTHS).all())
 
 
 def _rows(column: Any, start: int, stop: int) -> Any:
@@ -229,35 +228,25 @@ def _column(block: Any, column: Any) -> Any:
     return np.full(_length(block), column) if np.isscalar(column) else column
 
 
-def _features(block: Any, roles: Roles) -> pl.DataFrame:
-    """The features of a pandas or NumPy block as Polars columns of the same kinds."""
-    if hasattr(block, "tocsr"):
-        raise DataError("Dask's blocks must be dense. Give sparse ones to partial_fit, in turn.")
-    if isinstance(roles.features, str):
-        if isinstance(block, np.ma.MaskedArray):
-            block = np.ma.filled(block.astype(np.float64), np.nan)
-        return pl.Series(roles.features, np.ascontiguousarray(block)).to_frame()
-    table = open_table(block)
-    places = {name: j for j, name in enumerate(table.names)}
-    return pl.DataFrame([_series(table.column(places[name]), name) for name in roles.features])
+def _only_truths(block: Any, y: Any) -> bool:
+    return _TRUTHS.issuperset(encode_labels(_column(block, y), 1)[0])
 
 
-def _series(column: Any, name: str) -> pl.Series:
-    kind = cells.kind_of(column)
-    if kind in ("number", "other"):
-        numbers = cells.numbers(column, name)
-        if column.dtype.name == "object" and np.isnan(numbers).all():
-            return pl.Series(name, [], pl.Null).clear(len(numbers))
-        return pl.Series(name, numbers, nan_to_null=column.dtype.name == "object")
-    found = cells.distinct(column, 1)
-    texts = [None if cells.is_gap(value) else cells.level_text(value) for value in found.values]
-    levels = pl.Series(name, texts, pl.String if kind == "text" else pl.Categorical)
-    return levels.gather(found.codes(np.arange(len(texts), dtype=np.int32)))
+def _features(block: Any, names: Sequence[str]) -> Any:
+    """A block without the columns that were named as the target or the weights."""
+    return in_memory(block, names[0], names[-1])[0] if names else block
+
+
+def _examples(block: Any, names: Sequence[str], places: Sequence[int]) -> dict[int, np.ndarray]:
+    """For some of the features, one cell of each type that is no gap."""
+    table = open_table(_features(block, names))
+    found = {j: {type(x): x for x in table.column(j) if not cells.is_gap(x)} for j in places}
+    return {j: np.fromiter(kinds.values(), object, len(kinds)) for j, kinds in found.items()}
 
 
 def _run(
     work: Callable[[Part], R],
-    roles: Roles,
+    read: Read,
     labelled: int,
     truths: bool | None,
     index: int,
@@ -266,19 +255,22 @@ def _run(
     *given: Any,
 ) -> R:
     """`work` on one partition."""
-    y, *weights = (_column(block, own) for own in given)
-    if any(len(own) != _length(block) for own in (y, *weights)):
+    y, *weights = (_column(block, column) for column in given)
+    if any(len(column) != _length(block) for column in (y, *weights)):
         raise _Misaligned
-    offset = 0
+    X = _features(block, [column for column in given if isinstance(column, str)])
     try:
-        labels = label_series(y, 1)
-        if truths is None and _is_dask_text(y) and labels.count() and _are_truths(labels):
+        with located(start):
+            batch = replace(read(X, y, weights[0] if weights else None), origin=start)
+        if (
+            truths is None
+            and batch.classes
+            and _TRUTHS.issuperset(batch.classes)
+            and _is_dask_text(y)
+        ):
             raise _Undecided
-        if truths and labels.count():
-            labels = labels == "True"
-        columns = [*_features(block, roles), labels.alias(roles.target)]
-        columns += [weight_series(own).alias(str(roles.weights)) for own in weights]
-        offset = start
-        return work(Part(pl.DataFrame(columns), start, labelled))
+        if truths:
+            batch = replace(batch, classes=tuple(label == "True" for label in batch.classes))
+        return work(Part(batch, start, labelled))
     except CellError as error:
-        raise _Fault(index, CellError(error.row - offset, error.column, error.problem)) from None
+        raise _Fault(index, CellError(error.row - start, error.column, error.problem)) from None

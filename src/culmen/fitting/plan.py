@@ -14,7 +14,7 @@ class Plan(Protocol):
     """A model's shape. Plans and their summaries can be pickled."""
 
     def summarize(self, batch: Batch, n_jobs: int | None = None) -> Any:
-        """A summary with `merge`, `held_bytes` and `settled`, as `Summary` has."""
+        """A summary with `merge` and `open_moments`, as `Summary` has."""
 
     def estimate(self, summary: Any, n_jobs: int | None = None) -> Model: ...
 

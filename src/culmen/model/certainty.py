@@ -14,12 +14,14 @@ often the calls on other rows were right. All three allowances fade as the rows 
 from __future__ import annotations
 
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from culmen.errors import DataError
-from culmen.model.model import Model
+
+if TYPE_CHECKING:
+    from culmen.model.model import Model
 
 _OWED = 6.0
 """Over the square of the cases, the share of calls that are wrong however sure they look."""

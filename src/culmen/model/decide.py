@@ -9,7 +9,6 @@ import numpy as np
 
 from culmen.errors import DataError, listing
 from culmen.model.certainty import log_odds, required_odds
-from culmen.model.model import Model
 from culmen.model.recipe import class_places
 from culmen.tables.cells import is_a
 from culmen.tables.schema import Label
@@ -17,6 +16,8 @@ from culmen.tables.values import Values
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from culmen.model.model import Model
 
 ATYPICAL = 0.001
 """A row is not called if its typicality in its likeliest class is below this."""
@@ -89,18 +90,6 @@ def verdicts(
 
     model.by_chunk(values, fill, n_jobs)
     return Verdicts(probabilities, typicality, status)
-
-
-def decide(
-    model: Model,
-    values: Values,
-    certainty: float = 0.0,
-    costs: Any = None,
-    n_jobs: int | None = None,
-) -> pl.DataFrame:
-    """decision, status, likeliest, probability, typicality and p_<class> for each row."""
-    found = verdicts(model, values, certainty, n_jobs)
-    return decision_table(model.classes, found, costs, model.priors > 0)
 
 
 def decision_table(

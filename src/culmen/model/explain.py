@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from culmen.errors import DataError, listing, warn
 from culmen.families.registry import composition_columns, measured_columns
 from culmen.kernels.threads import spans
 from culmen.model.decide import ATYPICAL, STATUSES, verdicts
-from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.tables.cells import is_a, is_gap
 from culmen.tables.convert import Mismatches, scoring_values
@@ -21,6 +20,9 @@ from culmen.tables.schema import Label, find, match
 from culmen.tables.values import Columns
 from culmen.text.document import Section, Table
 from culmen.text.render import Printable
+
+if TYPE_CHECKING:
+    from culmen.model.model import Model
 
 _CELLS = 1 << 20
 """Cells of the rows that are built from one row at a time."""
@@ -48,7 +50,7 @@ class Step:
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(Printable):
+class BayesTable(Printable):
     """The prior, likelihood and posterior after each measurement of one row."""
 
     classes: tuple[Label, ...]
@@ -127,12 +129,6 @@ class Explanation(Printable):
         head, *rows = self.rows()
         return [[Table.of(head, rows, 2)], [self.verdict]]
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the path from prior to posterior."""
-        from culmen.plot import steps
-
-        return steps(self, ax=ax)
-
 
 def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
     """The row's cells by the model's columns, in the order given; whether they were typed."""
@@ -163,7 +159,7 @@ def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
     return {j: values[j] for _, j in order}, False
 
 
-def explain(model: Model, row: Any) -> Explanation:
+def explain(model: Model, row: Any) -> BayesTable:
     """Explain a mapping of measurements, a row of a frame, or a sequence in the model's order."""
     schema = model.schema
     (cells, typed), tallies = _given(model, row), set(composition_columns(schema))
@@ -204,7 +200,7 @@ def explain(model: Model, row: Any) -> Explanation:
             steps.append(Step(name, value, prior, change - relative * change.max(), posterior))
             prior, before = posterior, after
     culprits = _out_of_line(model, values) if status == "atypical" else ()
-    return Explanation(
+    return BayesTable(
         model.classes, model.priors, tuple(steps), status, float(typicality), culprits, relative
     )
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,13 +17,11 @@ from culmen.families.base import expect
 from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL, family_of
 from culmen.model import indicators
 from culmen.model.extent import Extent, by_name
-from culmen.model.grouped import Grouped
+from culmen.model.grouped import Fitted, Grouped
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
 from culmen.tables.labels import sort_classes
 from culmen.tables.schema import Record
-
-Fitted = TypeVar("Fitted", bound=Model | Grouped)
 
 FORMAT, VERSION = "culmen model", 2
 
@@ -54,7 +52,7 @@ def _readable(text: bytes) -> bytes:
     return re.sub(rb"\n +(?=[-\d])|(?<=\d)\n +(?=\])", b" ", indented) + b"\n"
 
 
-def save(model: Model | Grouped, path: str | os.PathLike[str]) -> None:
+def save(model: Fitted, path: str | os.PathLike[str]) -> None:
     if isinstance(model, Grouped):
         document = _Document(FORMAT, VERSION, grouped=model)
     else:
@@ -67,7 +65,7 @@ def save(model: Model | Grouped, path: str | os.PathLike[str]) -> None:
         draft.write_bytes(text)
 
 
-def load(path: str | os.PathLike[str]) -> Model | Grouped:
+def load(path: str | os.PathLike[str]) -> Fitted:
     path = Path(path)
     limits.require(
         path.stat().st_size, limits.MODEL_FILE_BYTES, f"bytes in {path}", "Is it a model?"
@@ -100,13 +98,11 @@ def load(path: str | os.PathLike[str]) -> Model | Grouped:
         raise DataError(
             f"{path} is damaged: {str(error).rstrip('.')}. Fit the model again."
         ) from None
-    return _with_limits(model) if header.version == 1 else model
+    return model.with_members(_with_limits) if header.version == 1 else model
 
 
-def _with_limits(model: Fitted) -> Fitted:
+def _with_limits(model: Model) -> Model:
     """Format 1 has no limits, so they are set from the ranges, which may hold typos."""
-    if isinstance(model, Grouped):
-        return replace(model, models=tuple(map(_with_limits, model.models)))
     if not model.ranges:
         return model
     extent = Extent.of_bounds(np.array(list(model.ranges.values())).T, float(model.counts.sum()))

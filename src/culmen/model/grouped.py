@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.errors import CellError, DataError, listing
+from culmen.errors import DataError, listing, located
 from culmen.families.recipe import Recipe
 from culmen.families.registry import CATEGORICAL, NORMAL
 from culmen.model import decide as calls
 from culmen.model.certainty import check_certainty
-from culmen.model.explain import Explanation, explain
+from culmen.model.explain import BayesTable, explain
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors, set_priors, user_priors
+from culmen.tables.batch import conformed, members
 from culmen.tables.cells import is_a, is_gap, level_text
-from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.frames import open_table
 from culmen.tables.labels import sort_classes
 from culmen.tables.schema import Label, Record, Schema, find, match
@@ -26,30 +26,6 @@ from culmen.tables.values import Columns, Values
 
 if TYPE_CHECKING:
     import polars as pl
-
-
-def conformed(values: Values, source: Schema, target: Schema) -> Values:
-    """Rows of one schema as rows of another, which has some of its columns and levels."""
-    if source.names != target.names:
-        index = {name: j for j, name in enumerate(source.names)}
-        values = values.select(np.array([index[name] for name in target.names], np.int64))
-    changed = [name for name, own in target.levels.items() if own != source.levels[name]]
-    if not changed:
-        return values
-    rows = values.dense()
-    for name in changed:
-        codes = np.array([*(target.level_code(name, text) for text in source.levels[name]), -1])
-        column = rows[:, target.names.index(name)]
-        found = codes[np.nan_to_num(column, nan=-1).astype(np.intp)]
-        column[:] = np.where(found < 0, np.nan, found)
-    return Columns.of_matrix(rows)
-
-
-def members(codes: np.ndarray, count: int) -> list[np.ndarray]:
-    """The rows that hold each code from 0 to `count`; a gap belongs to none."""
-    order = np.argsort(codes, kind="stable")
-    edges = np.searchsorted(codes[order], np.arange(count + 1))
-    return [order[edges[g] : edges[g + 1]] for g in range(count)]
 
 
 def narrowed(recipe: Recipe, classes: Sequence[Label], present: Sequence[Label]) -> Recipe:
@@ -85,6 +61,13 @@ class Grouped(Record, frozen=True):
     def labels(self) -> np.ndarray:
         return np.array(self.classes)
 
+    @property
+    def members(self) -> dict[str | None, Model]:
+        return dict(zip(self.groups, self.models, strict=True))
+
+    def with_members(self, change: Callable[[Model], Model]) -> Grouped:
+        return replace(self, models=tuple(map(change, self.models)))
+
     @cached_property
     def schema(self) -> Schema:
         """The column `by`, and every column and level that any group's model has."""
@@ -118,10 +101,8 @@ class Grouped(Record, frozen=True):
         )
         return replace(self, recipe=recipe, models=models)
 
-    def values(
-        self, table: Any, mismatches: Mismatches | None = None, n_jobs: int | None = None
-    ) -> Values:
-        return scoring_values(table, self.schema, mismatches, n_jobs)
+    def widened(self, whole: Schema) -> Grouped:
+        return replace(self, columns=whole.names)
 
     def route(self, values: Values) -> Iterator[tuple[Model, np.ndarray, Values]]:
         """Each group's model, the positions of its rows, and those rows as the model takes them."""
@@ -135,10 +116,8 @@ class Grouped(Record, frozen=True):
 
     def _each(self, values: Values, fill: Callable[[Model, np.ndarray, Values], None]) -> None:
         for model, rows, own in self.route(values):
-            try:
+            with located(rows):
                 fill(model, rows, own)
-            except CellError as error:
-                raise CellError(int(rows[error.row]), error.column, error.problem) from None
 
     def _table(self, values: Values, compute: Callable[[Model, Values], np.ndarray]) -> np.ndarray:
         out = np.full((values.count, len(self.classes)), np.nan)
@@ -184,7 +163,7 @@ class Grouped(Record, frozen=True):
         self._each(values, fill)
         return calls.decision_table(self.classes, found, costs, allowed)
 
-    def explain(self, row: Any) -> Explanation:
+    def explain(self, row: Any) -> BayesTable:
         """Explain one row, which must name its group, by that group's model."""
         cells = self._cells(row)
         group = cells.pop(self.by, None)
@@ -218,14 +197,5 @@ class Grouped(Record, frozen=True):
         return {name: next(iter(table.column(at))) for at, name in found}
 
 
-def decide(
-    model: Model | Grouped,
-    values: Values,
-    certainty: float = 0.0,
-    costs: Any = None,
-    n_jobs: int | None = None,
-) -> pl.DataFrame:
-    """The table of `decide` from whatever a model file holds; `values` match `model.schema`."""
-    if isinstance(model, Grouped):
-        return model.decide(values, certainty, costs, n_jobs)
-    return calls.decide(model, values, certainty, costs, n_jobs)
+Fitted: TypeAlias = Model | Grouped
+"""Whatever a fit gives and a file holds. Both score, decide and explain by the same methods."""

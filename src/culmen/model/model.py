@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import field
@@ -22,6 +22,8 @@ from culmen.families.registry import (
 from culmen.kernels import bayes
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import spans, spread
+from culmen.model.decide import decision_table, verdicts
+from culmen.model.explain import BayesTable, explain
 from culmen.model.extent import Extent
 from culmen.model.faults import find_fault
 from culmen.model.indicators import Indicators
@@ -30,6 +32,9 @@ from culmen.model.summary import Summary
 from culmen.model.term import Term
 from culmen.tables.schema import Label, Record, Schema
 from culmen.tables.values import SparseRows, Values
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _CHUNK_SCORES, _CHUNK_CELLS = 1 << 17, 1 << 19
 
@@ -71,6 +76,23 @@ class Model(Record, frozen=True):
     def labels(self) -> np.ndarray:
         """`classes` as an array."""
         return np.array(self.classes)
+
+    @property
+    def by(self) -> None:
+        """This and the next three are the interface that a `Grouped` has too."""
+        return None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.schema.names
+
+    @property
+    def members(self) -> dict[str | None, Model]:
+        """The model of each group."""
+        return {None: self}
+
+    def with_members(self, change: Callable[[Model], Model]) -> Model:
+        return change(self)
 
     @cached_property
     def log_priors(self) -> np.ndarray:
@@ -137,6 +159,18 @@ class Model(Record, frozen=True):
             self, recipe=recipe, priors=resolve_priors(recipe, self.classes, self.counts)
         )
 
+    def widened(self, whole: Schema) -> Model:
+        """A model of some columns that takes rows of all, since unnamed columns go by position."""
+        at = [whole.names.index(name) for name in self.schema.names]
+        unmeasured = (replace(u, columns=tuple(at[j] for j in u.columns)) for u in self.unmeasured)
+        return replace(
+            self,
+            schema=replace(whole, levels=whole.levels | self.schema.levels),
+            terms=tuple(term.moved(at) for term in self.terms),
+            unmeasured=tuple(unmeasured),
+            learned=None,
+        )
+
     def posterior(self, values: Values, log: bool = False, n_jobs: int | None = None) -> np.ndarray:
         """The probability of each class, or its log, as (rows, classes)."""
         out = np.empty((values.count, len(self.classes)))
@@ -164,6 +198,16 @@ class Model(Record, frozen=True):
     def typicality(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """The chance that a true member lies at least this far out, as (rows, classes)."""
         return self._table(values, self._typicality, n_jobs)
+
+    def decide(
+        self, values: Values, certainty: float = 0.0, costs: Any = None, n_jobs: int | None = None
+    ) -> pl.DataFrame:
+        """decision, status, likeliest, probability, typicality and p_<class> for each row."""
+        found = verdicts(self, values, certainty, n_jobs)
+        return decision_table(self.classes, found, costs, self.priors > 0)
+
+    def explain(self, row: Any) -> BayesTable:
+        return explain(self, row)
 
     def _table(
         self, values: Values, compute: Callable[[Values], np.ndarray], n_jobs: int | None

@@ -125,11 +125,6 @@ class Summary(Record, frozen=True):
     def with_moments(self, block: OpenMoments | JointMoments) -> Summary:
         return replace(self, blocks={**self.blocks, NORMAL.name: block})
 
-    @property
-    def held_bytes(self) -> int:
-        """The size of the rows with gaps that wait for EM."""
-        return 0 if (block := self.open_moments) is None else block.held_bytes
-
     def _bounds(self) -> np.ndarray:
         """The lowest and highest value of each continuous column."""
         found = [pair for pair in blocks(self.schema) if not pair[0].support.discrete]

@@ -8,14 +8,13 @@ import numpy as np
 
 from culmen.errors import DataError
 from culmen.families.recipe import Kind, Recipe
-from culmen.fitting.inputs import in_memory
 from culmen.fitting.plan import learn
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.model.training import training_batch
 from culmen.tables.batch import Batch
 from culmen.tables.convert import Mismatches, scoring_values
-from culmen.tables.frames import open_table
+from culmen.tables.frames import in_memory, open_table
 from culmen.tables.labels import encode_labels
 from culmen.tables.schema import find
 

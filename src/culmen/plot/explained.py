@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from culmen.errors import DataError
-from culmen.model.explain import Explanation
+from culmen.model.explain import BayesTable
 from culmen.plot import style
 from culmen.plot.subject import largest
 
@@ -18,9 +18,9 @@ MOST_STEPS = 20
 MOST_CLASSES = 8
 
 
-def steps(explanation: Explanation, ax: Axes | None = None) -> Axes:
+def steps(explanation: BayesTable, ax: Axes | None = None) -> Axes:
     """A bar of probabilities for the prior, and another after each measurement."""
-    if not isinstance(explanation, Explanation):
+    if not isinstance(explanation, BayesTable):
         raise DataError("This picture is of one row: pass it model.explain(row).")
     chances = np.array([explanation.prior, *(step.posterior for step in explanation.steps)])
     titles = ["prior", *(f"+ {step.title}" for step in explanation.steps)]

@@ -16,8 +16,7 @@ from culmen.plot.curves import bin_edges, histogram
 from culmen.plot.planes import scatter
 from culmen.plot.subject import CROWD, Subject, extent
 from culmen.study import canonical as analysis
-from culmen.study.parts import compact
-from culmen.tables.batch import Batch
+from culmen.tables.batch import Batch, compact
 from culmen.tables.values import Columns
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from culmen.families.base import ratio
 from culmen.plot import style
 from culmen.plot.cells import shaded
 from culmen.plot.subject import largest
-from culmen.study.result import Evaluation
+from culmen.study.result import Study
 from culmen.text.words import short_names
 
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from culmen.study.scores import Scores
 
 
-def _scores(evaluation: Evaluation) -> Scores:
-    if not isinstance(evaluation, Evaluation):
+def _scores(evaluation: Study) -> Scores:
+    if not isinstance(evaluation, Study):
         raise DataError(
             "This picture is of held-out results: pass it the whole result of "
             "culmen.evaluate(model, X, y)."
@@ -29,7 +29,7 @@ def _scores(evaluation: Evaluation) -> Scores:
     return evaluation.scores
 
 
-def confusion(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+def confusion(evaluation: Study, *, ax: Axes | None = None) -> Axes:
     """Held-out calls by true class. A cell's shade is its share of the true class."""
     scores = _scores(evaluation)
     shown = largest(scores.counts)
@@ -50,7 +50,7 @@ def _cell(count: float) -> str:
     return f"{count:.0f}" if count >= 100 else f"{count:.3g}"
 
 
-def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+def calibration(evaluation: Study, *, ax: Axes | None = None) -> Axes:
     """How often the likeliest class was right, against the probability that it was given.
 
     Rows are grouped by tenths; each group has its 95% interval and its number of rows.

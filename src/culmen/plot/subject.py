@@ -15,12 +15,12 @@ from culmen.families.base import Support
 from culmen.families.recipe import Kind
 from culmen.families.registry import family_of
 from culmen.model import describe
-from culmen.model.grouped import conformed
 from culmen.model.recipe import class_places
 from culmen.plot import style
 from culmen.plot.arguments import as_keys, column_place, understood
-from culmen.tables.batch import Batch
+from culmen.tables.batch import Batch, conformed
 from culmen.tables.convert import scoring_values
+from culmen.tables.sampling import Draw
 from culmen.tables.schema import Label
 
 if TYPE_CHECKING:
@@ -54,12 +54,7 @@ def largest(counts: np.ndarray, most: int = MOST_CLASSES) -> list[int]:
 
 def thinned(codes: np.ndarray, most: int) -> np.ndarray:
     """The positions of about `most` rows, drawn at random but sparing the small classes."""
-    if len(codes) <= most:
-        return np.arange(len(codes))
-    sizes = np.bincount(codes + 1)
-    floor = most / 4 / np.count_nonzero(sizes)
-    share = np.maximum(most / len(codes), floor / np.maximum(sizes, 1))
-    return np.flatnonzero(np.random.default_rng(0).random(len(codes)) < share[codes + 1])
+    return Draw(most, rare=most).rows(codes + 1) if len(codes) else np.arange(0)
 
 
 def extent(values: np.ndarray, codes: np.ndarray, margin: float = 0.06) -> tuple[float, float]:

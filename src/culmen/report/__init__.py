@@ -6,20 +6,20 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from culmen import __version__
+from culmen.version import __version__
 from culmen.atomic import replacing
 from culmen.report import data, methods, performance, pictures, records
 from culmen.report.calculator import calculator
 from culmen.report.page import Chapter, render
 
 if TYPE_CHECKING:
-    from culmen.study.result import Evaluation
+    from culmen.study.result import Study
 
 __all__ = ["write_report"]
 
 
 def write_report(
-    result: Evaluation,
+    result: Study,
     path: str | os.PathLike[str],
     *,
     command: str | None = None,

@@ -9,7 +9,7 @@ from culmen.export import TooLarge
 from culmen.export.javascript import to_javascript
 from culmen.families.registry import family_of
 from culmen.model.certainty import required_odds
-from culmen.model.grouped import Grouped
+from culmen.model.grouped import Fitted
 from culmen.model.model import Model
 from culmen.plot import style
 from culmen.report.page import Calculator, Part
@@ -21,13 +21,9 @@ MOST_BYTES = 1_000_000
 """Of all the groups' scoring functions together."""
 
 
-def calculator(fitted: Model | Grouped) -> list[Part]:
+def calculator(fitted: Fitted) -> list[Part]:
     """The calculator, or the reason why there is none."""
-    by, groups, models = (
-        (fitted.by, fitted.groups, fitted.models)
-        if isinstance(fitted, Grouped)
-        else (None, (), (fitted,))
-    )
+    models = tuple(fitted.members.values())
     try:
         scorers = _scorers(models)
     except TooLarge as error:
@@ -35,7 +31,12 @@ def calculator(fitted: Model | Grouped) -> list[Part]:
     slots = {label: c for c, label in enumerate(fitted.classes)}
     return [
         ("Type what was measured and leave the rest blank. Nothing leaves this page."),
-        Calculator([_form(model, slots) for model in models], scorers, by, groups),
+        Calculator(
+            [_form(model, slots) for model in models],
+            scorers,
+            fitted.by,
+            list(filter(None, fitted.members)),
+        ),
     ]
 
 

@@ -10,14 +10,13 @@ import numpy as np
 from culmen.families.base import ratio
 from culmen.families.categorical import LevelCounts
 from culmen.families.normal.independent import ColumnMoments
-from culmen.model.grouped import Grouped
 from culmen.report import pictures, words
 from culmen.report.page import MOST_ROWS, Part
 from culmen.text.document import Bullets, Facts, Heading, Mark, Styled, Table
 from culmen.text.words import amount, lead, number, percent, series, short_names
 
 if TYPE_CHECKING:
-    from culmen.study.result import Evaluation
+    from culmen.study.result import Study
     from culmen.study.separation import Separation
     from culmen.tables.batch import Batch
 
@@ -27,16 +26,15 @@ _MOST_PAIRS = 15
 _MOST_GROUPS = 12
 
 
-def used_columns(result: Evaluation) -> list[str]:
+def used_columns(result: Study) -> list[str]:
     """The columns that any model reads, in the table's order."""
-    fitted = result.fitted
-    models = fitted.models if isinstance(fitted, Grouped) else [fitted]
+    models = result.fitted.members.values()
     read = {model.schema.names[j] for model in models for j in model.used.tolist()}
     return [name for name in result.batch.schema.names if name in read]
 
 
 def used(
-    result: Evaluation,
+    result: Study,
     rows_out: Mapping[str, int] | None,
     reasons: Mapping[str, str],
     notes: Sequence[str],
@@ -74,19 +72,14 @@ def used(
     return found
 
 
-def _classes(result: Evaluation) -> Table:
+def _classes(result: Study) -> Table:
     marks, fitted = words.marks(result, short=False), result.fitted
-    pairs = [("", fitted)]
-    if isinstance(fitted, Grouped):
-        pairs = list(zip(fitted.groups, fitted.models, strict=True))
     rows: list[list[str | Mark]] = []
-    for group, model in pairs:
-        assert not isinstance(model, Grouped)
+    for group, model in fitted.members.items():
         for c, label in enumerate(model.classes):
-            cells: list[str | Mark] = [marks[label], amount(model.counts[c])]
-            rows.append(
-                [*["" if c else group] * bool(result.by), *cells, f"{model.priors[c]:#.3g}"]
-            )
+            rows.append([marks[label], amount(model.counts[c]), f"{model.priors[c]:#.3g}"])
+            if group is not None:
+                rows[-1].insert(0, "" if c else group)
     size = "Weight" if len(result.batch.weights) and result.sample_of is None else "Rows"
     head = [*filter(None, [result.by]), result.target or "Class", size, "Prior"]
     shown = rows[:MOST_ROWS]
@@ -94,14 +87,14 @@ def _classes(result: Evaluation) -> Table:
     return Table(head, "l" * (len(head) - 2) + "rr", shown, len(rows), height)
 
 
-def separation_of(result: Evaluation) -> Separation | None:
+def separation_of(result: Study) -> Separation | None:
     """The separation, unless its many pairs of wide classes would hold up the page."""
     pairs = sum(len(part.classes) ** 2 // 2 for part in words.parts(result).values())
     width = len(result.batch.schema.names)
     return result.separation if pairs * width**2 < 5_000_000 else None
 
 
-def distances(result: Evaluation, separation: Separation) -> Table:
+def distances(result: Study, separation: Separation) -> Table:
     """For groups, the farthest first; otherwise the closest pairs, which are the ones confused."""
     marks, groups = words.marks(result), short_names(list(result.parts))
     found, ranked = separation.distances, bool(separation.rankings)
@@ -123,7 +116,7 @@ def distances(result: Evaluation, separation: Separation) -> Table:
     return Table([*names, *numbers], "l" * len(names) + "r" * len(numbers), rows, len(found))
 
 
-def measurements(result: Evaluation) -> list[Part]:
+def measurements(result: Study) -> list[Part]:
     separation, marks = separation_of(result), words.marks(result)
     groups = list(zip(result.parts or [None], words.parts(result).items(), strict=True))
     found: list[Part] = []
@@ -165,7 +158,7 @@ def measurements(result: Evaluation) -> list[Part]:
     return [*found, *pictures.columns(result)]
 
 
-def _key(result: Evaluation, separated: bool) -> str:
+def _key(result: Study, separated: bool) -> str:
     schemas = [part.batch.schema for part in words.parts(result).values()]
     said = []
     if any(len(schema.levels) < len(schema.names) for schema in schemas):
@@ -180,7 +173,7 @@ def _key(result: Evaluation, separated: bool) -> str:
     return " ".join(said)
 
 
-def _chosen(part: Evaluation) -> list[Part]:
+def _chosen(part: Study) -> list[Part]:
     if (selection := part.selection) is None:
         return []
     said = f"Selected: {series(selection.features)}. Of random half-samples of the rows, "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from culmen import __version__
+from culmen.version import __version__
 from culmen.families.registry import blocks, continuous_columns
 from culmen.kernels.threads import spans
 from culmen.report import words
@@ -19,7 +19,7 @@ from culmen.text.document import Facts, Styled
 from culmen.text.words import amount, counted, percent, series
 
 if TYPE_CHECKING:
-    from culmen.study.result import Evaluation
+    from culmen.study.result import Study
     from culmen.tables.batch import Batch
 
 _MODELS = {
@@ -36,7 +36,7 @@ _ESTIMATES = {
 
 
 def methods(
-    result: Evaluation, command: str | None, file_name: str | None, data_hash: str | None
+    result: Study, command: str | None, file_name: str | None, data_hash: str | None
 ) -> list[Part]:
     facts = [("Command", command), ("Version", f"culmen {__version__}"), ("File", file_name)]
     if data_hash:
@@ -47,7 +47,7 @@ def methods(
     return [Styled(paragraph, "paste"), Facts([(k, v) for k, v in facts if v], code=True)]
 
 
-def _model(result: Evaluation) -> list[str]:
+def _model(result: Study) -> list[str]:
     recipe, groups, columns = result.fitted.recipe, words.parts(result), used_columns(result)
     rows = counted(round(result.sample_of or result.used.sum()), "record")
     classes = result.fitted.classes
@@ -89,7 +89,7 @@ def _model(result: Evaluation) -> list[str]:
     return [*said, "Any missing value was integrated out, not imputed."]
 
 
-def _testing(result: Evaluation) -> list[str]:
+def _testing(result: Study) -> list[str]:
     chosen = [part.selection for part in words.parts(result).values() if part.selection]
     ways = dict.fromkeys(own.ranking.method for own in chosen)
     said = [f"Columns were selected from {' or '.join(ways)}."] * bool(ways)

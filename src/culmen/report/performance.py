@@ -11,12 +11,12 @@ from culmen.text.document import Facts, Heading, Mark, Styled, Table
 from culmen.text.words import amount, number, percent, short_names
 
 if TYPE_CHECKING:
-    from culmen.study.result import Evaluation
+    from culmen.study.result import Study
 
 SURE = 0.95
 
 
-def _rankings(result: Evaluation) -> list[str]:
+def _rankings(result: Study) -> list[str]:
     """For each pair of classes, a sentence on the group in which they differ most."""
     if not result.parts or (separation := data.separation_of(result)) is None:
         return []
@@ -27,7 +27,7 @@ def _rankings(result: Evaluation) -> list[str]:
     return separation.verdicts(classes | groups)
 
 
-def verdict(result: Evaluation) -> str:
+def verdict(result: Study) -> str:
     """Two sentences."""
     subject, guess = "the model", "the commonest class"
     if result.by:
@@ -50,7 +50,7 @@ def verdict(result: Evaluation) -> str:
     )
 
 
-def groups(result: Evaluation) -> list[Part]:
+def groups(result: Study) -> list[Part]:
     if not result.parts:
         return []
     found: list[Part] = []
@@ -67,7 +67,7 @@ def groups(result: Evaluation) -> list[Part]:
     return [*found, Table(head, "lrrrrr", rows, len(result.parts))]
 
 
-def held_out(result: Evaluation) -> list[Part]:
+def held_out(result: Study) -> list[Part]:
     scores, marks = result.scores, words.marks(result)
     opening = f"Each row was called by a model that was fitted without it: {result.method}."
     opening += unscored(result)

@@ -25,7 +25,7 @@ from culmen.text.words import short_names
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from culmen.study.result import Evaluation
+    from culmen.study.result import Study
     from culmen.study.separation import Separation
 
 P = ParamSpec("P")
@@ -87,11 +87,11 @@ def _image(draw: Callable[..., Any], size: tuple[float, float]) -> str:
     return _source(svg.getvalue())
 
 
-def _view(part: Evaluation, whole: Evaluation) -> View:
+def _view(part: Study, whole: Study) -> View:
     return View(part.fitted, part.batch, whole.fitted.classes)
 
 
-def main(result: Evaluation) -> list[Part]:
+def main(result: Study) -> list[Part]:
     """The columns that part the classes best: two pictures, or one for each group."""
     groups = list(words.parts(result).items())
     found = []
@@ -154,7 +154,7 @@ def _scores(view: View, subject: Subject) -> tuple[Callable[..., Any], str] | No
     return (partial(plot.canonical, view), caption) if min(len(classes), common) >= 3 else None
 
 
-def performance(result: Evaluation) -> Pictures:
+def performance(result: Study) -> Pictures:
     side = 4.2 if len(result.classes) <= 10 else 7.0
     mistakes = "Held-out calls for each true class; darker cells hold more of their class."
     honesty = (
@@ -170,7 +170,7 @@ def performance(result: Evaluation) -> Pictures:
 
 
 @_optional
-def columns(result: Evaluation) -> list[Part]:
+def columns(result: Study) -> list[Part]:
     """The columns that say most on their own, unless the main picture was of the only one."""
     view = _view(result, result)
     subject = Subject(view, None, None, None)

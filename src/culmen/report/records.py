@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from culmen.families.registry import continuous_columns
-from culmen.model.grouped import conformed, decide
 from culmen.report import words
 from culmen.report.page import Part
+from culmen.tables.batch import conformed
 from culmen.tables.cells import is_gap
 from culmen.text.document import Heading, Mark, Styled, Table
 from culmen.text.words import chance, counted, number, short_names
 
 if TYPE_CHECKING:
-    from culmen.study.result import Evaluation
+    from culmen.study.result import Study
 
 MOST_SUSPECTS = 25
 MOST_MISTAKES = 10
@@ -27,7 +27,7 @@ _STATUSES = {"atypical": "none: atypical", "no_data": "none: no data", "no_model
 class Places:
     """The leading cells by which a reader finds a row in their own table."""
 
-    def __init__(self, result: Evaluation, identifiers: Mapping[str, Any]) -> None:
+    def __init__(self, result: Study, identifiers: Mapping[str, Any]) -> None:
         self._result, self._identifiers = result, identifiers
         self._groups = short_names(list(result.parts))
         place = "Row (from 0)" if result.lines is None else "Line"
@@ -46,11 +46,11 @@ class Places:
         return ["" if is_gap(cell) else str(cell) for cell in cells]
 
 
-def to_check(result: Evaluation, places: Places) -> list[Part]:
+def to_check(result: Study, places: Places) -> list[Part]:
     return [*_suspects(result, places), *_mistakes(result, places)]
 
 
-def _suspects(result: Evaluation, places: Places) -> list[Part]:
+def _suspects(result: Study, places: Places) -> list[Part]:
     flagged, marks = result.flagged, words.marks(result)
     if not continuous_columns(result.batch.schema):
         return [("The test for rows that lie far out needs measurements, and there are none.")]
@@ -76,7 +76,7 @@ def _suspects(result: Evaluation, places: Places) -> list[Part]:
     return [(said), table]
 
 
-def _mistakes(result: Evaluation, places: Places) -> list[Part]:
+def _mistakes(result: Study, places: Places) -> list[Part]:
     chances, codes, marks = result.probabilities, result.batch.codes, words.marks(result)
     likeliest, top = chances.argmax(axis=1), chances.max(axis=1)
     wrong = np.flatnonzero(result.scored & (likeliest != codes))
@@ -95,7 +95,7 @@ def _mistakes(result: Evaluation, places: Places) -> list[Part]:
     return [Heading("Held-out mistakes, the most confident first"), table]
 
 
-def calls(result: Evaluation, places: Places) -> list[Part]:
+def calls(result: Study, places: Places) -> list[Part]:
     batch, marks = result.batch, words.marks(result)
     unlabelled = np.flatnonzero(batch.codes < 0)
     if not len(unlabelled):
@@ -109,7 +109,7 @@ def calls(result: Evaluation, places: Places) -> list[Part]:
             chance(call["probability"]) if call["status"] == "called" else "",
             number(call["typicality"], ".2g"),
         ]
-        for row, call in zip(shown, decide(result.fitted, values).to_dicts(), strict=True)
+        for row, call in zip(shown, result.fitted.decide(values).to_dicts(), strict=True)
     ]
     head = [*places.head, "Call", "Probability", "Typicality"]
     about = "Typicality is the chance that a true member of the likeliest class lies this far out."

@@ -1,4 +1,4 @@
 """Held-out results, the choice of columns, suspect rows, and how far apart classes are.
 
-`study.study` is the one entry; it gives a `result.Evaluation`.
+`run.study` is the one entry, for the command line and Python alike. It gives a `result.Study`.
 """

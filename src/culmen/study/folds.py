@@ -10,6 +10,7 @@ import numpy as np
 
 from culmen.study.units import Units
 from culmen.tables.batch import Batch
+from culmen.tables.folds import shuffled_units
 
 
 class Design(NamedTuple):
@@ -61,16 +62,10 @@ def deal(batch: Batch, design: Design, count: int) -> Iterator[Fold]:
     """
     weights = batch.row_weights
     rows = np.flatnonzero(weights > 0)
-    owner, kinds = np.arange(len(rows)), batch.codes[rows]
-    if design.units is not None:
-        owner = np.unique(design.units.codes[rows], return_inverse=True)[1]
-        # A unit is dealt as a member of its middle row's class.
-        sizes = np.bincount(owner)
-        kinds = kinds[np.lexsort((kinds, owner))][np.cumsum(sizes) - (sizes + 1) // 2]
+    units = None if design.units is None else design.units.codes[rows]
+    owner, kinds, order = shuffled_units(batch.codes[rows], units, design.seed)
     repeats = design.frequencies and design.units is None and weights.max() > 1
     cards = weights[rows] if repeats else np.ones(len(kinds))
-    order = np.random.default_rng(design.seed).permutation(len(kinds))
-    order = order[np.argsort(kinds[order], kind="stable")]
     spare, first = cards % count, np.empty(len(kinds))
     first[order] = (np.cumsum(spare[order]) - spare[order]) % count
     for fold in range(int(min(count, cards.sum()))):

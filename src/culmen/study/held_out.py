@@ -11,13 +11,11 @@ import numpy as np
 from culmen.errors import DataError
 from culmen.families.recipe import Recipe
 from culmen.fitting.plan import learn
-from culmen.model.grouped import conformed
 from culmen.model.model import Model
 from culmen.model.recipe import set_priors
 from culmen.study.folds import Design, deal, several_units
 from culmen.study.leave_out import closed_form
-from culmen.study.parts import compact
-from culmen.tables.batch import Batch
+from culmen.tables.batch import Batch, compact, conformed
 from culmen.tables.values import Values
 
 LEAVE_ONE_OUT = "exact leave-one-out"

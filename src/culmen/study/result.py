@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from culmen.families.registry import measured_columns
+from culmen.fitting.groups import GroupTotals
 from culmen.model.decide import is_sure
-from culmen.model.grouped import Grouped, conformed, decide
+from culmen.model.grouped import Fitted
 from culmen.model.model import Model
 from culmen.study import text
 from culmen.study.scores import Scores
@@ -20,8 +21,7 @@ from culmen.study.selection import Selection
 from culmen.study.separation import PAIRS, Separation, separate
 from culmen.study.suspects import Suspect, find_suspects
 from culmen.study.units import Units
-from culmen.tables.batch import Batch
-from culmen.tables.frames import like
+from culmen.tables.batch import Batch, conformed
 from culmen.tables.schema import Label
 from culmen.tables.values import Values
 from culmen.text.document import Section
@@ -31,16 +31,13 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-@dataclass(eq=False, repr=False)
-class Evaluation(Printable):
-    """How a model does on rows that it has not seen.
-
-    Tables come in the caller's frame library; `scores` has them all as Polars frames.
-    """
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Printable):
+    """How a model does on rows that it has not seen. `scores` has its tables as Polars frames."""
 
     batch: Batch
     """Every row that was given, unlabelled ones too, with all the candidate columns."""
-    fitted: Model | Grouped
+    fitted: Fitted
     """The engine's model of all the rows."""
     probabilities: np.ndarray
     """Held out, as (rows, classes) in row order. NaN where a row's group has no model."""
@@ -50,27 +47,24 @@ class Evaluation(Printable):
     units: Units | None = None
     """The rows that were held out together."""
     selection: Selection | None = None
-    parts: dict[str, Evaluation] = field(default_factory=dict)
+    parts: dict[str, Study] = field(default_factory=dict)
     """With `by`: each group's own evaluation."""
     rows: np.ndarray | None = None
     """For one of those parts: where its rows are in the whole table."""
     lines: np.ndarray | None = None
     """Each row's line in its file."""
+    files: np.ndarray | None = None
+    """Each row's file, if there are several."""
     target: str | None = None
     sample_of: float | None = None
     """If the batch is only a sample: the rows that `fitted` learnt from."""
-    estimator: Any = None
-    source: Any = None
-    """A table in the caller's frame library."""
+    census: GroupTotals | None = None
+    """If the table was streamed: the rows of each group and class in all of it."""
+    rows_streamed: int | None = None
     n_jobs: int | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     """The columns that `evaluate` set aside, each with its role."""
     column_notes: Sequence[str] = ()
-
-    @property
-    def model(self) -> Any:
-        """The estimator, fitted to all the rows and to the chosen columns."""
-        return self.fitted if self.estimator is None else self.estimator
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -78,7 +72,7 @@ class Evaluation(Printable):
 
     @property
     def by(self) -> str | None:
-        return self.fitted.by if isinstance(self.fitted, Grouped) else None
+        return self.fitted.by
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -99,12 +93,27 @@ class Evaluation(Printable):
 
     def decide(self, certainty: float = 0.0, costs: Any = None) -> pl.DataFrame:
         """The fitted model's calls for every row. Only those of unlabelled rows are held out."""
-        return decide(self.fitted, self.values, certainty, costs, self.n_jobs)
+        return self.fitted.decide(self.values, certainty, costs, self.n_jobs)
 
     @cached_property
     def used(self) -> np.ndarray:
         """Which rows a model learnt from."""
         return np.asarray((self.batch.row_weights > 0) & ~np.isnan(self.probabilities[:, 0]))
+
+    @property
+    def rows_read(self) -> int:
+        return self.rows_streamed or self.batch.values.count
+
+    @cached_property
+    def counts(self) -> Counter[Label]:
+        """The rows of each class, in the whole table, that a model learnt from."""
+        if self.census is None:
+            sizes = np.bincount(self.batch.codes[self.used], minlength=len(self.classes))
+            return Counter(dict(zip(self.classes, sizes.tolist(), strict=True)))
+        counts: Counter[Label] = Counter()
+        for key in self.fitted.members:
+            counts.update({label: int(total[0]) for label, total in self.census[key].items()})
+        return counts
 
     @cached_property
     def _unscored(self) -> dict[str, np.ndarray]:
@@ -113,7 +122,7 @@ class Evaluation(Printable):
         for part in self.parts.values():
             for reason, rows in part._unscored.items():
                 found.setdefault(reason, np.zeros(len(self.used), bool))[part.rows] = rows
-        if isinstance(self.fitted, Grouped):
+        if not isinstance(self.fitted, Model):
             return found
         left, units = self.used, self.units and self.units.codes
         tests = {"with nothing measured": ~self.fitted.has_data(self.values)}
@@ -199,31 +208,11 @@ class Evaluation(Printable):
     def auc(self) -> float:
         return self.scores.auc
 
-    @property
-    def confusion(self) -> Any:
-        """A row for each true class, and a column for each call."""
-        return like(self.scores.confusion, self.source)
-
-    @property
-    def per_class(self) -> Any:
-        """class, rows, right, recall, precision and auc."""
-        return like(self.scores.per_class, self.source)
-
-    @property
-    def calibration(self) -> Any:
-        """The stated probability of the likeliest class beside how often it was right."""
-        return like(self.scores.calibration, self.source)
-
-    @property
-    def coverage(self) -> Any:
-        """How many rows are called, and how well, at each certainty."""
-        return like(self.scores.coverage, self.source)
-
     @cached_property
     def flagged(self) -> list[tuple[str | None, Suspect]]:
         """Each suspect with its group, the least likely first."""
         tests, found = int(self.used.sum()), []
-        parts: dict[Any, Evaluation] = self.parts or {None: self}
+        parts: dict[Any, Study] = self.parts or {None: self}
         for name, part in parts.items():
             for own in find_suspects(part.batch, tests, self.frequencies, self.n_jobs):
                 row = own.row if part.rows is None else int(part.rows[own.row])
@@ -253,19 +242,6 @@ class Evaluation(Printable):
             columns.append(pl.Series(name, [getattr(own, name) for _, own in self.flagged], kind))
         return pl.DataFrame(columns).fill_nan(None)
 
-    @property
-    def suspects(self) -> Any:
-        """Rows too far from their own class to be chance, after correction for multiple tests.
-
-        `column`, `value` and `expected` name the cell most out of line. `fits` is another class
-        that the row would suit, in which case its label may be the mistake.
-        """
-        found = like(self.suspect_table, self.source)
-        if hasattr(found, "iloc"):
-            # `row` is a position, and after `dropna` or a filter the caller's labels are not.
-            found.index = self.source.index[self.suspect_table["row"].to_numpy()]
-        return found
-
     @cached_property
     def separation(self) -> Separation | None:
         """How far apart the classes are; `None` with no measurements, or too many classes."""
@@ -275,8 +251,7 @@ class Evaluation(Printable):
         width = len(measured_columns(self.batch.schema))
         if not 0 < width <= 1000 or pairs > PAIRS:
             return None
-        found = separate(batches, self.by, self.frequencies, self.n_jobs)
-        return Separation(found.by, found.distances, found.differences, self.source)
+        return separate(batches, self.by, self.frequencies, self.n_jobs)
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, ready for JSON."""
@@ -311,9 +286,3 @@ class Evaluation(Printable):
 
     def sections(self) -> list[Section]:
         return text.evaluation(self)
-
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write the study as one web page that needs no other file."""
-        from culmen.report import write_report
-
-        write_report(self, path)

@@ -7,9 +7,9 @@ import numpy as np
 
 from culmen.errors import DataError
 from culmen.families.registry import family_of
-from culmen.study.parts import column_of
 from culmen.tables.batch import Batch
 from culmen.tables.cells import level_text
+from culmen.tables.labels import subject_names
 from culmen.tables.roles.review import Review, review
 from culmen.tables.roles.survey import Column, Survey
 from culmen.tables.values import SparseRows
@@ -24,6 +24,7 @@ class Reviewed(NamedTuple):
     subjects: np.ndarray | None
     left_out: dict[str, str]
     notes: list[str]
+    target: str | None
 
 
 def _surveyed_rows(count: int) -> np.ndarray:
@@ -56,7 +57,7 @@ def reviewed(
     names = batch.schema.names
     offered = [name for name in names if name != by]
     if isinstance(batch.values, SparseRows):
-        return Reviewed(list(range(len(names))), None, {}, [])
+        return Reviewed(list(range(len(names))), None, {}, [], target)
     found = _review(batch, by, target)
     # Whoever gives one column means that one.
     insisted = insisted if len(offered) > 1 else offered
@@ -76,11 +77,13 @@ def reviewed(
     ]
     subjects = None
     if found.subjects is not None and not grouped:
-        subjects = column_of(batch, names.index(found.subjects))
+        column = batch.column(names.index(found.subjects))
         if levels := batch.schema.levels.get(found.subjects):
             # By name, so that they are dealt as if the caller had given the column as `groups`.
-            known = np.where(subjects >= 0, subjects, -1).astype(np.intp)
-            subjects = np.array([*levels, None], object)[known]
+            column = np.array([*levels, None], object)[
+                np.nan_to_num(column, nan=-1).astype(np.intp)
+            ]
+        subjects = subject_names(column, len(column))
         notes.append(f"{found.held_out_together} If they are independent, give groups=False.")
     kept = [j for j, name in enumerate(names) if name not in left_out]
-    return Reviewed(kept, subjects, left_out, notes)
+    return Reviewed(kept, subjects, left_out, notes, target)

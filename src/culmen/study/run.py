@@ -2,88 +2,75 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
-from culmen.errors import CellError, DataError
+from culmen.errors import CellError, DataError, located
 from culmen.families.recipe import Recipe
+from culmen.fitting.fit import Census
+from culmen.fitting.groups import Key, class_totals, roster, split
 from culmen.fitting.plan import learn
+from culmen.fitting.sources import Source
 from culmen.model.estimate import require_classes
-from culmen.model.grouped import Grouped, narrowed
+from culmen.model.grouped import Fitted, narrowed
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
 from culmen.study.folds import Design, are_frequencies
 from culmen.study.held_out import held_out
-from culmen.study.parts import compact, split
-from culmen.study.result import Evaluation
+from culmen.study.result import Study
 from culmen.study.selection import Ranking, Search
 from culmen.study.units import cases, find_units, with_subjects
-from culmen.tables.batch import Batch
-from culmen.tables.schema import Schema
-
-Fitted = TypeVar("Fitted", bound=Model | Grouped)
+from culmen.tables.batch import Batch, compact, conformed
 
 
 def study(
-    batch: Batch,
+    source: Source,
     recipe: Recipe,
     *,
-    by: str | None = None,
-    groups: Any = None,
-    subjects: Any = None,
+    groups: bool | None = None,
     select: int | str | None = None,
-    lines: Any = None,
     target: str | None = None,
-    model: Model | Grouped | None = None,
-    n_jobs: int | None = None,
-) -> Evaluation:
-    """Fit `recipe` to a batch, and find how it does on rows that it has not seen.
+) -> Study:
+    """Fit `recipe` to a table, and find how it does on rows that it has not seen.
 
-    by : a categorical column of the batch; each of its levels gets a model of its own
-    groups : a value for each row; rows that share one are held out together. `False` says
-        that rows are independent, even copies.
-    subjects : as `groups`, but found in the table and not given, so a blank is a subject of its own
+    The model learns from every row of a large table, and all else is found on a sample of them.
+
+    groups : true if the caller named the batches' `subjects`, and false if rows are independent,
+        even copies. Otherwise a blank is a subject of its own, and copies are looked for.
     select : how many columns to choose, or "auto" for the best subset of any size
-    lines, target : each row's line in its file and the target's name, for messages
-    model : already fitted to a larger table, of which `batch` is a weighted sample. With `select`,
-        it should have been fitted to the `features` of a study of that same sample.
+    target : its name, for messages
     """
-    if isinstance(model, Grouped):
-        by = model.by
-    elif model is not None and by is not None:
-        raise ValueError("A study by groups needs a model for each group.")
-    batch, recipe = _present(batch, recipe)
-    sample_of = None if model is None else _sample_of(batch, model)
-    frequencies = are_frequencies(batch) and (sample_of is None or not len(batch.weights))
-    units = find_units(batch, groups, subjects, frequencies)
-    batch = with_subjects(batch, units)
-    design = Design(np.empty(0), frequencies, units, recipe.random_state, n_jobs)
-    if by is None:
-        assert not isinstance(model, Grouped)
-        result = _single(batch, recipe, design, select, model)
-    else:
-        assert not isinstance(model, Model)
-        result = _grouped(batch, recipe, design, select, by, model)
-    result.lines = None if lines is None else np.asarray(lines)
-    result.target, result.sample_of = target, sample_of
-    for part in result.parts.values():
-        part.target = target
-    return result
+    if source.small and not source.remote:
+        return _Procedure(source, source.collect(), recipe, groups, select, target).run()
+    census = Census(source, recipe, sampled=True)
+    plan = _Procedure(source, census.sample, recipe, groups, select, target, census)
+    # The study tunes better than a pass can, since it knows which rows are copies.
+    learnt = select is None and not (census.whole and recipe.kind == "auto")
+    result = plan.run(census.models() if learnt else {})
+    if select is not None and not census.whole:
+        # The sample chose the columns; the model of those columns learns from every row.
+        parts: Mapping[Any, Study] = result.parts or {None: result}
+        columns = {key: list(part.features) for key, part in parts.items()}
+        models = Census(source, recipe, columns).models()
+        result = replace(
+            result,
+            fitted=census.roster.fitted(models, source.layout.schema.names),
+            parts={key: replace(part, fitted=models[key]) for key, part in result.parts.items()},
+        )
+    return replace(result, census=census.totals, rows_streamed=census.rows)
 
 
 def rank(
-    batch: Batch,
-    recipe: Recipe,
-    size: Any = None,
-    groups: Any = None,
-    subjects: Any = None,
-    n_jobs: int | None = None,
+    batch: Batch, recipe: Recipe, size: Any, groups: bool | None, n_jobs: int | None
 ) -> Ranking:
     """Subsets of `size` columns, or of any size, by their held-out log loss."""
     batch, recipe = _present(batch, recipe)
-    units = find_units(batch, groups, subjects, are_frequencies(batch))
+    units = find_units(batch, groups, are_frequencies(batch))
     priors = resolve_priors(recipe, batch.classes, batch.class_weights())
     design = Design(priors, are_frequencies(batch), units, recipe.random_state, n_jobs)
     batch = _testable(batch, design)
@@ -106,89 +93,109 @@ def _present(batch: Batch, recipe: Recipe) -> tuple[Batch, Recipe]:
     return own, recipe
 
 
-def _sample_of(batch: Batch, model: Model | Grouped) -> float | None:
-    models = model.models if isinstance(model, Grouped) else [model]
-    total = float(sum(own.counts.sum() for own in models))
-    return total if len(batch.weights) or total > batch.class_weights().sum() else None
+class _Procedure:
+    """The settings of a study of the rows in one batch."""
 
+    def __init__(
+        self,
+        source: Source,
+        batch: Batch,
+        recipe: Recipe,
+        groups: bool | None,
+        select: int | str | None,
+        target: str | None,
+        census: Census | None = None,
+    ) -> None:
+        batch, self.recipe = _present(batch, recipe)
+        self.by, self.select, self.target, self.census = source.layout.by, select, target, census
+        self.whole = census is None or census.whole
+        frequencies = self.whole and are_frequencies(batch)
+        units = find_units(batch, groups, frequencies)
+        self.batch = with_subjects(batch, units)
+        self.design = Design(np.empty(0), frequencies, units, recipe.random_state, source.n_jobs)
 
-def _single(
-    batch: Batch, recipe: Recipe, design: Design, select: Any, given: Model | None
-) -> Evaluation:
-    model, selection, choose = given, None, None
-    if select is None and model is None:
-        model = learn(batch, recipe, design.n_jobs)
-    if model is None:
-        priors = resolve_priors(recipe, batch.classes, batch.class_weights())
-    else:
-        known = dict(zip(model.classes, model.priors, strict=True))
-        priors = np.array([known.get(label, 0.0) for label in batch.classes])
-    design, tested = design._replace(priors=priors), _testable(batch, design)
-    if select is not None:
-        search = Search(tested, recipe, design, None if select == "auto" else select, nested=True)
-        selection, choose = search.select(tested), search.choose
+    def run(self, models: Mapping[Key, Model] | None = None) -> Study:
+        """`models` have been fitted already, to the whole table."""
+        models = models or {}
+        if self.by is None:
+            with self.batch.located():
+                result = self._single(self.batch, self.recipe, self.design, models.get(None))
+        else:
+            result = self._grouped(self.by, models)
+        if self.census is None or self.whole:
+            return result
+        totals = [self.census.totals[key].values() for key in result.fitted.members]
+        return replace(result, sample_of=float(sum(total[1] for total in chain(*totals))))
+
+    def _single(self, batch: Batch, recipe: Recipe, design: Design, model: Model | None) -> Study:
+        selection, choose = None, None
+        if self.select is None and model is None:
+            model = learn(batch, recipe, design.n_jobs)
         if model is None:
+            priors = resolve_priors(recipe, batch.classes, batch.class_weights())
+        else:
+            known = dict(zip(model.classes, model.priors, strict=True))
+            priors = np.array([known.get(label, 0.0) for label in batch.classes])
+        design, tested = design._replace(priors=priors), _testable(batch, design)
+        if model is None:
+            size = None if self.select == "auto" else self.select
+            search = Search(tested, recipe, design, size, nested=True)
+            selection, choose = search.select(tested), search.choose
             model = learn(batch.select(selection.ranking.subsets[0]), recipe, design.n_jobs)
-            model = model if batch.schema.named else widened(model, batch.schema)
-    assert model is not None
-    if given is None and design.units and (subjects := cases(batch, design.units)) is not None:
-        model = replace(model, cases=subjects)
-    held = held_out(tested, recipe, design, None if given else model, choose)
-    result = Evaluation(batch, model, *held, design.frequencies, design.units, selection)
-    result.n_jobs = design.n_jobs
-    if tested.codes.min() < 0 or not batch.weights.all():
-        idle = np.flatnonzero(tested.row_weights == 0)
-        try:
-            found = model.posterior(result.values.take(idle), n_jobs=design.n_jobs)
-        except CellError as error:
-            raise CellError(int(idle[error.row]), error.column, error.problem) from None
-        columns = dict(zip(model.classes, found.T, strict=True))
-        for c, label in enumerate(batch.classes):
-            held.probabilities[idle, c] = columns.get(label, 0.0)
-    return result
+            model = model if batch.schema.named else model.widened(batch.schema)
+        if self.whole and design.units and (subjects := cases(batch, design.units)) is not None:
+            model = structs.replace(model, cases=subjects)
+        held = held_out(tested, recipe, design, model if self.whole else None, choose)
+        if tested.codes.min() < 0 or not batch.weights.all():
+            _score_idle(model, tested, held.probabilities, design.n_jobs)
+        return self._result(batch, model, *held, design, selection=selection)
+
+    def _grouped(self, by: str, models: Mapping[Key, Model]) -> Study:
+        batch, design, groups = self.batch, self.design, list(split(self.batch, by))
+        if self.census is not None:
+            chosen = self.census.roster
+        else:
+            chosen = roster(by, self.recipe, {key: class_totals(rows) for key, _, rows in groups})
+        probabilities = np.full((batch.values.count, len(batch.classes)), np.nan)
+        parts = {}
+        for key, rows, group in groups:
+            if key is None or rows is None or key not in chosen.recipes:
+                continue
+            within = design._replace(units=design.units and design.units.take(rows))
+            try:
+                with group.located():
+                    result = self._single(group, chosen.recipes[key], within, models.get(key))
+            except CellError:
+                raise
+            except DataError as error:
+                raise DataError(f"{by} {key!r}: {error}") from None
+            parts[key] = replace(result, rows=rows)
+            places = [batch.classes.index(label) for label in group.classes]
+            probabilities[rows] = 0.0
+            probabilities[rows[:, None], places] = result.probabilities
+        members: dict[Key, Model] = {key: part.fitted.members[None] for key, part in parts.items()}
+        method = " or ".join(dict.fromkeys(part.method for part in parts.values()))
+        fitted = chosen.fitted(members, batch.schema.names)
+        return self._result(batch, fitted, probabilities, method, design, parts=parts)
+
+    def _result(
+        self,
+        batch: Batch,
+        fitted: Fitted,
+        probabilities: np.ndarray,
+        method: str,
+        design: Design,
+        **more: Any,
+    ) -> Study:
+        found = batch, fitted, probabilities, method, design.frequencies, design.units
+        return Study(*found, target=self.target, n_jobs=design.n_jobs, **more)
 
 
-def widened(model: Fitted, whole: Schema) -> Fitted:
-    """A model of some columns that takes rows of all, since unnamed columns go by position."""
-    if isinstance(model, Grouped):
-        return replace(model, columns=whole.names)
-    at = [whole.names.index(name) for name in model.schema.names]
-
-    return replace(
-        model,
-        schema=replace(whole, levels=whole.levels | model.schema.levels),
-        terms=tuple(term.moved(at) for term in model.terms),
-        unmeasured=tuple(
-            replace(own, columns=tuple(at[j] for j in own.columns)) for own in model.unmeasured
-        ),
-        learned=None,
-    )
-
-
-def _grouped(
-    batch: Batch, recipe: Recipe, design: Design, select: Any, by: str, given: Grouped | None
-) -> Evaluation:
-    cut = split(batch, recipe, by)
-    models = {} if given is None else dict(zip(given.groups, given.models, strict=True))
-    probabilities = np.full((batch.values.count, len(batch.classes)), np.nan)
-    parts = {}
-    for part in cut.parts:
-        if given is not None and part.name not in models:
-            continue
-        own = design._replace(units=None if design.units is None else design.units.take(part.rows))
-        try:
-            with part.located():
-                result = _single(part.batch, part.recipe, own, select, models.get(part.name))
-        except CellError:
-            raise
-        except DataError as error:
-            raise DataError(f"{cut.roster.by} {part.name!r}: {error}") from None
-        result.rows, parts[part.name] = part.rows, result
-        places = [batch.classes.index(label) for label in part.batch.classes]
-        probabilities[part.rows] = 0.0
-        probabilities[part.rows[:, None], places] = result.probabilities
-    fitted = given or cut.grouped([own.model for own in parts.values()])
-    method = " or ".join(dict.fromkeys(own.method for own in parts.values()))
-    result = Evaluation(batch, fitted, probabilities, method, design.frequencies, design.units)
-    result.parts, result.n_jobs = parts, design.n_jobs
-    return result
+def _score_idle(model: Model, batch: Batch, probabilities: np.ndarray, n_jobs: int | None) -> None:
+    """Fill in the rows that were not held out, having no label or no weight, by the final model."""
+    idle = np.flatnonzero(batch.row_weights == 0)
+    with located(idle):
+        values = conformed(batch.values.take(idle), batch.schema, model.schema)
+        columns = dict(zip(model.classes, model.posterior(values, n_jobs=n_jobs).T, strict=True))
+    for c, label in enumerate(batch.classes):
+        probabilities[idle, c] = columns.get(label, 0.0)

@@ -19,8 +19,7 @@ from culmen.kernels import linalg
 from culmen.model.estimate import require_classes
 from culmen.model.summarize import summarize
 from culmen.study import text
-from culmen.study.parts import compact
-from culmen.tables.batch import Batch
+from culmen.tables.batch import Batch, compact
 from culmen.tables.frames import like
 from culmen.tables.schema import Label
 from culmen.text.document import Section

@@ -20,8 +20,7 @@ from culmen.kernels.threads import spans, spread
 from culmen.model import indicators
 from culmen.model.transforms import Transformer
 from culmen.study.folds import Design, deal, several_units
-from culmen.study.parts import compact
-from culmen.tables.batch import Batch
+from culmen.tables.batch import Batch, compact
 from culmen.tables.values import Columns, Values
 
 _FOLDS = 5

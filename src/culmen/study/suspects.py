@@ -19,10 +19,8 @@ from culmen.families.registry import as_normal, continuous_columns
 from culmen.fitting.plan import learn
 from culmen.model.decide import ATYPICAL
 from culmen.model.extent import rows_with_typos
-from culmen.model.grouped import members
 from culmen.model.model import Model
-from culmen.study.parts import compact
-from culmen.tables.batch import Batch
+from culmen.tables.batch import Batch, compact, members
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.schema import Label
 from culmen.tables.values import Values

@@ -10,7 +10,7 @@ from culmen.text.document import Section, Table
 from culmen.text.words import amount, counted, lead, number, percent, short_names
 
 if TYPE_CHECKING:
-    from culmen.study.result import Evaluation
+    from culmen.study.result import Study
     from culmen.study.selection import Selection
     from culmen.study.separation import Separation
 
@@ -19,23 +19,23 @@ _MEASUREMENTS = 15
 _SUSPECTS = 5
 
 
-def interval(result: Evaluation) -> str:
+def interval(result: Study) -> str:
     return " to ".join(map(percent, result.accuracy_interval))
 
 
-def right(result: Evaluation) -> str:
+def right(result: Study) -> str:
     total = result.scores.total
     weighted = " by weight" if len(result.batch.weights) else ""
     return f"{amount(round(result.accuracy * total, 6))} of {amount(total)}{weighted}"
 
 
-def unscored(result: Evaluation) -> str:
+def unscored(result: Study) -> str:
     """A sentence to follow another, if some rows are counted apart."""
     apart = [f"{counted(n, 'row')} {reason}" for reason, n in result.unscored.items()]
     return f" Counted as neither right nor wrong: {'; '.join(apart)}." if apart else ""
 
 
-def evaluation(result: Evaluation) -> list[Section]:
+def evaluation(result: Study) -> list[Section]:
     opening = f"Held out by {result.method}."
     if result.sample_of is not None:
         opening += (
@@ -47,7 +47,7 @@ def evaluation(result: Evaluation) -> list[Section]:
     return [*body, _suspects(result)]
 
 
-def _whole(result: Evaluation, opening: str) -> list[Section]:
+def _whole(result: Study, opening: str) -> list[Section]:
     scores, short = result.scores, short_names(result.classes)
     headline: Section = [
         opening,
@@ -96,10 +96,10 @@ def _chosen(selection: Selection | None) -> Section:
     return [f"{chosen}, from {selection.ranking.method}.", f"{words}."]
 
 
-def _by_group(result: Evaluation, opening: str) -> list[Section]:
+def _by_group(result: Study, opening: str) -> list[Section]:
     by, short = str(result.by), short_names(list(result.parts))
 
-    def row(name: str, own: Evaluation) -> list[str]:
+    def row(name: str, own: Study) -> list[str]:
         shares = percent(own.accuracy), interval(own), percent(own.baseline)
         return [name, right(own), *shares, f"{own.log_loss:.3f}", number(own.auc, ".3f")]
 
@@ -120,7 +120,7 @@ def _by_group(result: Evaluation, opening: str) -> list[Section]:
     return blocks + (separation(result.separation) if result.separation else [])
 
 
-def _suspects(result: Evaluation) -> Section:
+def _suspects(result: Study) -> Section:
     count = len(result.flagged)
     if not count:
         return []

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from culmen.errors import DataError
 from culmen.families.registry import continuous_columns
 from culmen.tables.batch import Batch
-from culmen.tables.cells import distinct, is_gap, level_text
-from culmen.tables.labels import as_column
+from culmen.tables.cells import distinct
 from culmen.tables.roles import copies
 from culmen.tables.values import SparseRows
 
@@ -32,20 +31,20 @@ class Units(NamedTuple):
         return self._replace(codes=self.codes[rows])
 
 
-def find_units(batch: Batch, groups: Any, subjects: Any, frequencies: bool) -> Units | None:
-    """The caller's `groups`; or else the `subjects` that a column names, and rows that repeat.
+def find_units(batch: Batch, groups: bool | None, frequencies: bool) -> Units | None:
+    """The batch's subjects; or else rows that repeat.
 
-    `groups=False` says that every row is independent.
+    `groups` is true if the caller gave those subjects, and false if every row is independent.
     """
     if groups is False:
         return None
-    if groups is not None:
-        codes = _numbered(groups, batch.values.count)
+    if batch.subjects is not None:
+        codes = _numbered(batch.subjects)
+        if not groups:
+            return Units(_with_blanks_placed(batch, codes))
         if not (codes[batch.row_weights > 0] >= 0).any():
             raise DataError("The groups are blank in every labelled row. Fill them in.")
         return Units(codes, given=True)
-    if subjects is not None:
-        return Units(_with_blanks_placed(batch, _numbered(subjects, batch.values.count)))
     if isinstance(batch.values, SparseRows):
         return None
     if (alike := _near_copies(batch)) is not None:
@@ -55,14 +54,11 @@ def find_units(batch: Batch, groups: Any, subjects: Any, frequencies: bool) -> U
     return None
 
 
-def _numbered(groups: Any, count: int) -> np.ndarray:
-    found = distinct(as_column(groups, "groups"))
-    texts = [None if is_gap(value) else level_text(value) for value in found.values]
-    index: dict[str | None, int] = {t: i for i, t in enumerate(sorted(filter(None, set(texts))))}
-    codes = found.codes(np.array([index.get(text, -1) for text in texts], np.int32))
-    if len(codes) != count:
-        raise DataError(f"There are {count:,} rows but {len(codes):,} values in groups.")
-    return codes
+def _numbered(names: np.ndarray) -> np.ndarray:
+    """In sorted order; -1 for a blank."""
+    found = distinct(names)
+    index = {name: code for code, name in enumerate(sorted(set(found.values) - {""}))}
+    return found.codes(np.array([index.get(name, -1) for name in found.values], np.int32))
 
 
 def _with_blanks_placed(batch: Batch, codes: np.ndarray) -> np.ndarray:
@@ -105,7 +101,7 @@ def with_subjects(batch: Batch, units: Units | None) -> Batch:
     Otherwise it would learn to recognise subjects, and be sure of itself on strangers.
     """
     if units is None or units.identical:  # The search knows copies when it sees them.
-        return batch
+        return replace(batch, subjects=None)
     return replace(batch, subjects=units.codes)
 
 

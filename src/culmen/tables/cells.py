@@ -65,7 +65,7 @@ def as_categories(column: Any) -> Any:
 
     found = distinct(column, 1)
     kind = pl.Categorical(pl.Categories.random(namespace=_NUMBERED))
-    texts = [None if is_gap(value) else level_text(value) for value in found.values]
+    texts = found.texts
     codes = found.codes(np.arange(len(texts), dtype=np.int32))
     return pl.Series(column.name, texts, kind).gather(codes)
 
@@ -112,6 +112,11 @@ class Distinct(NamedTuple):
     values: list[Any]
     codes: Callable[[np.ndarray], np.ndarray]
     """Given an int32 entry for each value, the entry of each row. Call it once."""
+
+    @property
+    def texts(self) -> list[str | None]:
+        """Each value as a category, or `None` for a gap."""
+        return [None if is_gap(value) else level_text(value) for value in self.values]
 
 
 def _indexed(values: list[Any], codes: np.ndarray) -> Distinct:
@@ -227,4 +232,12 @@ def unusable(column: Any, name: str) -> DataError:
     return DataTypeError(
         f"Column {name!r} holds {column.dtype} values, but each cell of the argument must be a "
         "string, a boolean or a number. Leave the column out, or turn it into numbers."
+    )
+
+
+def is_dask(data: Any) -> bool:
+    return (
+        is_a(data, "dask.array", "Array")
+        or is_a(data, "dask.dataframe", "DataFrame")
+        or is_a(data, "dask.dataframe", "Series")
     )

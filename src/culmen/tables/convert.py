@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from culmen.errors import DataError, listing, warn
+from culmen.errors import CellError, DataError, listing, warn
 from culmen.tables import cells
 from culmen.tables.frames import Table, open_table
 from culmen.tables.misses import refuse_near_misses
 from culmen.tables.schema import Schema, check_levels, default_names, match
 from culmen.tables.values import Reader, Values, of_sources
+
+_FEW_CODES = 10
+"""So few whole numbers, written as text, pass for codes."""
+_MOSTLY = 0.8
 
 
 @dataclass
@@ -62,7 +66,9 @@ def training_values(
     for j, name in enumerate(schema.names):
         column = table.column(j if places is None else places[j] or 0)
         if name in schema.levels:
-            levels[name], codes = _learn_levels(column, name, name in guessed, n_jobs)
+            levels[name], codes = learn_levels(
+                cells.distinct(column, n_jobs), name, name in guessed
+            )
             arrays.append(codes)
         else:
             arrays.append(cells.number_source(column, name))
@@ -149,34 +155,52 @@ def _is_fraction(value: Any) -> bool:
     return isinstance(value, float) and value % 1 > 0
 
 
-def _learn_levels(
-    column: Any, name: str, guessed: bool, n_jobs: int | None
+def learn_levels(
+    found: cells.Distinct, name: str, guessed: bool = False
 ) -> tuple[tuple[str, ...], np.ndarray]:
-    found = cells.distinct(column, n_jobs)
-    texts = [None if cells.is_gap(value) else cells.level_text(value) for value in found.values]
+    """A category's sorted levels, and each row's index among them."""
+    texts = found.texts
     levels = tuple(sorted({text for text in texts if text is not None}))
-    if guessed and (len(levels) > 10 or any(map(_is_fraction, found.values))):
-        some = levels[:: 1 + len(levels) // 1000]
-        if 0.8 * len(some) <= sum(cells.as_number(text) is not None for text in some):
-            parsed = [cells.as_number(value) for value in found.values]
-            if None in parsed:
-                codes = found.codes(np.arange(len(parsed), dtype=np.int32))
-                remedy = "The rest of the column is numbers: correct it, or make it categorical."
-                cells.refuse_text(found.values, parsed, codes, name, remedy)
-            warn(
-                f"Column {name!r} holds numbers as text, so they count as categories. If they are "
-                "measurements, convert the column to numbers; if codes, to a categorical type."
-            )
+    if guessed:
+        _review_text(found, levels, name)
     check_levels(name, len(levels))
     index: dict[str | None, int] = {text: code for code, text in enumerate(levels)}
     return levels, _level_codes(found, [index.get(text, -1) for text in texts])
+
+
+def _review_text(found: cells.Distinct, levels: Sequence[str], name: str) -> None:
+    """Text that is nearly all numbers is a measurement with a typo, or worth a warning."""
+    if len(levels) <= _FEW_CODES and not any(map(_is_fraction, found.values)):
+        return
+    some = levels[:: 1 + len(levels) // 1000]
+    if sum(cells.as_number(text) is not None for text in some) < _MOSTLY * len(some):
+        return
+    parsed = [cells.as_number(value) for value in found.values]
+    if None in parsed:
+        codes = found.codes(np.arange(len(parsed), dtype=np.int32))
+        remedy = "The rest of the column is numbers: correct it, or make it categorical."
+        cells.refuse_text(found.values, parsed, codes, name, remedy)
+    warn(
+        f"Column {name!r} holds numbers as text, so they count as categories. If they are "
+        "measurements, convert the column to numbers; if codes, to a categorical type."
+    )
+
+
+def review_levels(schema: Schema, guessed: Collection[str]) -> None:
+    """That review for a table in parts, whose levels are all known only at its end."""
+    for name, levels in schema.levels.items():
+        if levels and name in guessed:
+            try:
+                _review_text(cells.distinct(np.array(levels, object)), levels, name)
+            except CellError as error:
+                raise DataError(f"Column {name!r}: {error.problem}") from None
 
 
 def _code_levels(
     column: Any, name: str, schema: Schema, noted: Mismatches, n_jobs: int | None
 ) -> np.ndarray:
     found = cells.distinct(column, n_jobs)
-    texts = [None if cells.is_gap(value) else cells.level_text(value) for value in found.values]
+    texts = found.texts
     table = [-1 if text is None else schema.level_code(name, text) for text in texts]
     unseen = [i for i, text in enumerate(texts) if text is not None and table[i] < 0]
     if not unseen:

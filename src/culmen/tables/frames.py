@@ -11,8 +11,8 @@ import numpy as np
 
 from culmen import forks
 from culmen.errors import DataError, listing
-from culmen.tables.cells import is_a, unmasked
-from culmen.tables.schema import default_names
+from culmen.tables.cells import is_a, is_dask, unmasked
+from culmen.tables.schema import default_names, find
 from culmen.tables.values import Columns, SparseRows, Values
 
 if TYPE_CHECKING:
@@ -188,3 +188,40 @@ def like(result: pl.DataFrame, source: Any, rows: bool = False) -> Any:
     if is_a(source, "pyarrow", "Table") or is_a(source, "pyarrow", "RecordBatch"):
         return result.to_arrow()
     return result
+
+
+def in_memory(X: Any, y: Any, weights: Any = None) -> tuple[Any, Any, Any]:
+    """The features, target and weights as values. A column that is named is no feature."""
+    if y is None:
+        return X, y, weights  # The caller refuses this, so a large table is not read for nothing.
+    if is_a(X, "polars", "LazyFrame"):
+        X = X.collect()
+    X = X.compute() if is_dask(X) else X
+    given, taken = [], set()
+    for column in (y, weights):
+        if isinstance(column, str):
+            table = open_table(X)
+            place = find(column, table.names)
+            taken.add(table.names[place])
+            column = table.column(place)
+        elif is_a(column, "polars", "Expr"):
+            if not is_a(X, "polars", "DataFrame"):
+                raise DataError("A Polars expression needs a Polars frame. Give a column's name.")
+            taken.update(column.meta.root_names())
+            column = X.select(column)
+        elif is_a(column, "polars", "LazyFrame"):
+            column = column.collect()
+        given.append(column.compute() if is_dask(column) else column)
+    return _without(X, taken) if taken else X, given[0], given[1]
+
+
+def _without(X: Any, taken: set[str]) -> Any:
+    table = open_table(X)
+    kept = [j for j, name in enumerate(table.names) if name not in taken]
+    if is_a(X, "pandas", "DataFrame"):
+        return X.iloc[:, kept]
+    if not table.named:
+        raise DataError("X has no column names. Pass the target and the weights as arrays.")
+    import polars as pl
+
+    return pl.DataFrame([table.column(j) for j in kept])

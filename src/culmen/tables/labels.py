@@ -10,7 +10,7 @@ import numpy as np
 
 from culmen import limits
 from culmen.errors import CellError, DataError, listing
-from culmen.tables.cells import distinct, is_a, is_gap, numbers, unmasked
+from culmen.tables.cells import Distinct, distinct, is_a, is_gap, numbers, unmasked
 from culmen.tables.schema import Label
 
 NO_WEIGHTS = np.empty(0)
@@ -76,21 +76,23 @@ def _plain(value: Any) -> Label | None:
 
 def encode_labels(y: Any, n_jobs: int | None = None) -> tuple[tuple[Label, ...], np.ndarray]:
     """The sorted classes, and each row's index among them; -1 where there is no label."""
-    found = distinct(as_column(y, "y"), n_jobs)
+    return label_codes(distinct(as_column(y, "y"), n_jobs))
+
+
+def label_codes(found: Distinct) -> tuple[tuple[Label, ...], np.ndarray]:
+    """As `encode_labels`, of a column whose distinct values are known."""
     labels = [_plain(value) for value in found.values]
     classes = sort_classes(label for label in labels if label is not None)
     index: dict[Label | None, int] = {label: code for code, label in enumerate(classes)}
     return classes, found.codes(np.array([index.get(label, -1) for label in labels], np.int32))
 
 
-def check_weights(weights: Any, count: int) -> np.ndarray:
+def check_weights(weights: Any, count: int, name: str = "sample_weight") -> np.ndarray:
     """Row weights as kernels take them."""
     if weights is None:
         return NO_WEIGHTS
-    column = (
-        np.full(count, weights) if np.isscalar(weights) else as_column(weights, "sample_weight")
-    )
-    array = np.require(numbers(column, "sample_weight"), np.float64, ["C", "W", "A"])
+    column = np.full(count, weights) if np.isscalar(weights) else as_column(weights, name)
+    array = np.require(numbers(column, name), np.float64, ["C", "W", "A"])
     if len(array) != count:
         raise DataError(f"There are {count:,} rows but {len(array):,} weights.")
     # As unsigned integers, negative numbers, infinity and NaN all come after every valid weight.
@@ -99,5 +101,15 @@ def check_weights(weights: Any, count: int) -> np.ndarray:
         if bad.any():
             row = int(bad.argmax())
             problem = f"the weight is {array[row]}, not a number from 0 to {_HEAVIEST}."
-            raise CellError(row, "sample_weight", problem)
+            raise CellError(row, name, problem)
     return array
+
+
+def subject_names(groups: Any, count: int) -> np.ndarray:
+    """Each row's group or subject as text, which is empty for a gap."""
+    found = distinct(as_column(groups, "groups"))
+    texts = np.array([text or "" for text in found.texts], object)
+    codes = found.codes(np.arange(len(texts), dtype=np.int32))
+    if len(codes) != count:
+        raise DataError(f"There are {count:,} rows but {len(codes):,} values in groups.")
+    return np.asarray(texts[codes])

@@ -6,7 +6,8 @@ import difflib
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import TypeAlias
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -136,3 +137,11 @@ def find(name: str, offered: Sequence[str], what: str = "column", prefix: bool =
     close = offered[begun[0]] if begun else nearest(name, offered)
     hint = f"Did you mean {close!r}?" if close else f"There are {listing(offered, 12)}."
     raise DataError(f"There is no {what} {name!r}. {hint}")
+
+
+def column_name(column: Any, names: Sequence[str]) -> str:
+    if isinstance(column, Integral) and -len(names) <= int(column) < len(names):
+        return names[int(column)]
+    if not isinstance(column, str):
+        raise DataError(f"{column!r} is not the name, or the position, of one of the columns of X.")
+    return names[find(column, names)]

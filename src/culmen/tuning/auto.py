@@ -76,15 +76,13 @@ class TunedSummary:
     plain: Summary
     seen: list[_Seen]
     bins: LevelCounts | None
-    held_bytes = 0
+    open_moments = None
+    """It never holds rows."""
 
     def merge(self, other: TunedSummary) -> TunedSummary:
         seen = [a.merge(b) for a, b in zip(self.seen, other.seen, strict=True)]
         bins = self.bins and other.bins and self.bins.merge(other.bins)
         return TunedSummary(self.plain.merge(other.plain), seen, bins)
-
-    def settled(self, n_jobs: int | None = None) -> TunedSummary:
-        return self
 
 
 @dataclass(frozen=True)

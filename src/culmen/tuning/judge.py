@@ -9,6 +9,7 @@ import numpy as np
 from culmen.families.base import new_scores
 from culmen.kernels import evidence
 from culmen.tables.batch import Batch
+from culmen.tables.folds import shuffled_units
 
 FOLDS = 5
 _FEWEST_SUBJECTS = 8
@@ -16,22 +17,19 @@ _ENOUGH_ROWS = 2500
 """Held-out rows that suffice to compare two shapes."""
 
 
-def _subjects(sample: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's subject, and each subject's class. Too few to deal are as good as none."""
-    if sample.subjects is not None:
-        _, firsts, subjects = np.unique(sample.subjects, return_index=True, return_inverse=True)
-        if len(firsts) >= max(_FEWEST_SUBJECTS, 3 * len(sample.classes)):
-            return subjects, sample.codes[firsts]
-    return np.arange(len(sample.codes)), sample.codes
+def _subjects(sample: Batch) -> np.ndarray | None:
+    """Too few to deal are as good as none."""
+    fewest = max(_FEWEST_SUBJECTS, 3 * len(sample.classes))
+    enough = sample.subjects is not None and len(np.unique(sample.subjects)) >= fewest
+    return sample.subjects if enough else None
 
 
 class Judge:
     """`sample` is ordered by fold. Scores are (classes, padded rows), and 0 at the true class."""
 
     def __init__(self, sample: Batch, seed: int, n_jobs: int | None) -> None:
-        subjects, kinds = _subjects(sample)
-        order = np.random.default_rng(seed).permutation(len(kinds))
-        place = np.argsort(order[np.argsort(kinds[order], kind="stable")])[subjects]
+        subjects, kinds, order = shuffled_units(sample.codes, _subjects(sample), seed)
+        place = np.argsort(order)[subjects]
         order = np.argsort(place, kind="stable")
         folds = [order[place[order] % FOLDS == fold] for fold in range(min(FOLDS, len(kinds)))]
         self.sample = sample = sample.take(np.concatenate(folds))

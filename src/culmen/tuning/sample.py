@@ -9,12 +9,17 @@ from culmen.families.registry import NORMAL
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.roles.copies import finely_measured, numbered
+from culmen.tables.sampling import Draw, restored
 
 MOST_ROWS = 20_000
 _MOST_SCORES = 4e6
 """Classes x rows. The search holds about a dozen such tables."""
 _KEPT_OF_EACH = 200
 """Rows of a rare class that are kept however large the table is."""
+_MANY_CLASSES = 1_000
+_FEWEST_ROWS, _WORK, _CORRELATED = 3_000, 2e9, 400
+"""The sample shrinks so that rows x classes x columns² stays within `_WORK`. Past `_CORRELATED`
+columns the cost grows only as their number, since the search then seldom learns correlations."""
 
 
 def tuning_sample(batch: Batch, seed: int) -> Batch:
@@ -26,21 +31,15 @@ def tuning_sample(batch: Batch, seed: int) -> Batch:
     width, classes = batch.values.width, len(batch.classes)
     remedy = "Use the linear, quadratic or naive model."
     limits.require(classes, limits.TUNED_CLASSES, "classes for the default model", remedy)
-    affordable = min(2e9 / (min(width, 400) * width), _MOST_SCORES) / classes
-    most = int(np.clip(affordable, 3000, MOST_ROWS))
+    affordable = min(_WORK / (min(width, _CORRELATED) * width), _MOST_SCORES) / classes
+    most = int(np.clip(affordable, _FEWEST_ROWS, MOST_ROWS))
     rows = np.flatnonzero(weights)
     weights = weights[rows]
     if len(rows) > most:
-        codes = batch.codes[rows]
-        counts = np.bincount(codes, minlength=classes)
-        least = min(_KEPT_OF_EACH, max(most // classes, 10 if classes <= 1000 else 5))
-        chance = np.minimum(np.maximum(counts * (most / len(rows)), least) / counts, 1.0)[codes]
-        drawn = np.random.default_rng(seed).random(len(rows)) < chance
-        # Among many classes, chance leaves some with no row.
-        for c in np.flatnonzero(np.bincount(codes[drawn], minlength=classes) == 0):
-            drawn[np.flatnonzero(codes == c)[:least]] = True
-        rows, weights = rows[drawn], (weights / chance)[drawn]
-        return _weighted(batch.take(rows), weights)
+        draw = Draw(most, seed, _KEPT_OF_EACH, 10 if classes <= _MANY_CLASSES else 5)
+        drawn = draw.rows(batch.codes[rows])
+        sample = batch.take(rows[drawn])
+        return _weighted(sample, restored(weights[drawn], sample.codes, batch.class_weights()))
     return _with_repeats_settled(batch.take(rows), weights, most)
 
 

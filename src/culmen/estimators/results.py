@@ -1,0 +1,82 @@
+"""The results that users hold: the engine's, which here can also draw and write themselves."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from culmen.model.explain import BayesTable
+from culmen.study.result import Study
+from culmen.study.separation import Separation
+from culmen.tables.frames import like
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(BayesTable):
+    """The prior, likelihood and posterior after each measurement of one row."""
+
+    @classmethod
+    def of(cls, table: BayesTable) -> Self:
+        return cls(**vars(table))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the path from prior to posterior."""
+        from culmen.plot import steps
+
+        return steps(self, ax=ax)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Study):
+    """How a model does on rows that it has not seen. Tables come in the caller's frame library."""
+
+    model: Any = None
+    """The estimator, fitted to all the rows and to the chosen columns."""
+    source: Any = None
+    """A table in the caller's frame library."""
+
+    @cached_property
+    def separation(self) -> Separation | None:
+        found = super().separation
+        return None if found is None else replace(found, source=self.source)
+
+    @property
+    def confusion(self) -> Any:
+        """A row for each true class, and a column for each call."""
+        return like(self.scores.confusion, self.source)
+
+    @property
+    def per_class(self) -> Any:
+        """class, rows, right, recall, precision and auc."""
+        return like(self.scores.per_class, self.source)
+
+    @property
+    def calibration(self) -> Any:
+        """The stated probability of the likeliest class beside how often it was right."""
+        return like(self.scores.calibration, self.source)
+
+    @property
+    def coverage(self) -> Any:
+        """How many rows are called, and how well, at each certainty."""
+        return like(self.scores.coverage, self.source)
+
+    @property
+    def suspects(self) -> Any:
+        """Rows too far from their own class to be chance, after correction for multiple tests.
+
+        `column`, `value` and `expected` name the cell most out of line. `fits` is another class
+        that the row would suit, in which case its label may be the mistake.
+        """
+        found = like(self.suspect_table, self.source)
+        if hasattr(found, "iloc"):
+            # `row` is a position, and after `dropna` or a filter the caller's labels are not.
+            found.index = self.source.index[self.suspect_table["row"].to_numpy()]
+        return found
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the study as one web page that needs no other file."""
+        from culmen.report import write_report
+
+        write_report(self, path)

@@ -1,6 +1,7 @@
 """The report as a person meets it: in Chromium, from a file."""
 
 from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest

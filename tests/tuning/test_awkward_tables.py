@@ -9,8 +9,8 @@ import culmen
 from culmen import BayesClassifier, DataError, limits
 from culmen.families.normal.mixture import Mixture
 from culmen.model.training import training_batch
-from culmen.tuning.judge import Judge
 from culmen.tuning.sample import tuning_sample
+from culmen.tuning.validation import CrossValidation
 
 pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning", "error::RuntimeWarning")
 
@@ -45,9 +45,9 @@ def test_a_frequency_table_of_one_column_is_believed():
 def test_a_few_heavy_rows_judge_as_a_few_rows():
     weights = np.where(np.arange(100) < 4, 1e6, 1.0)
     batch = training_batch(np.arange(100.0)[:, None], np.arange(100) % 2, weights)
-    judge = Judge(batch, 0, 1)
-    no_evidence = judge.relative(np.zeros((2, 100)))
-    assert judge.loss(no_evidence) == pytest.approx(3 * 4 * np.log(2), rel=1e-3)
+    validation = CrossValidation(batch, 0, 1)
+    no_evidence = validation.relative(np.zeros((2, 100)))
+    assert validation.loss(no_evidence) == pytest.approx(3 * 4 * np.log(2), rel=1e-3)
 
 
 def test_four_rows_of_wide_noise_are_seldom_sure():

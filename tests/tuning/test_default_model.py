@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 import culmen
 from culmen import BayesClassifier, DataError, DataWarning
 from culmen.model.training import training_batch
-from culmen.tuning.judge import Judge
 from culmen.tuning.sample import MOST_ROWS, tuning_sample
+from culmen.tuning.validation import CrossValidation
 
 MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 
@@ -46,8 +46,8 @@ def mixed_table(seed, rows=300, gaps=0.0):
 def test_evidence_weights_are_the_optimum_that_scipy_finds():
     rng = np.random.default_rng(0)
     y = np.arange(90) % 3
-    judge = Judge(training_batch(rng.normal(size=(90, 1)), y), 0, 1)
-    truth = judge.sample.codes
+    validation = CrossValidation(training_batch(rng.normal(size=(90, 1)), y), 0, 1)
+    truth = validation.sample.codes
     raw = rng.normal(size=(4, 3, 90)) + np.multiply.outer([1.0, 0.5, 0.0, -1.0], np.eye(3)[truth].T)
     ridge = np.diag([1.0, 2.0, 3.0, 4.0])
 
@@ -56,7 +56,9 @@ def test_evidence_weights_are_the_optimum_that_scipy_finds():
         return -logs[truth, np.arange(90)].sum() + w @ ridge @ w / 2
 
     best = minimize(objective, np.ones(4), bounds=[(0, None)] * 4, tol=1e-14)
-    weights, loss = judge.weigh(np.array([judge.relative(s) for s in raw]), ridge, np.full(4, 5.0))
+    weights, loss = validation.weigh(
+        np.array([validation.relative(s) for s in raw]), ridge, np.full(4, 5.0)
+    )
     np.testing.assert_allclose(weights, best.x, atol=1e-5)
     assert loss == pytest.approx(best.fun) and weights[3] == 0
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from culmen.version import __version__
 from culmen.cli.console import guarded
+from culmen.version import __version__
 
 app = typer.Typer(
     add_completion=False,

@@ -12,8 +12,8 @@ from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from culmen.version import __version__
 from culmen.errors import DataError
+from culmen.version import __version__
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from culmen.version import __version__
 from culmen.atomic import replacing
 from culmen.report import data, methods, performance, pictures, records
 from culmen.report.calculator import calculator
 from culmen.report.page import Chapter, render
+from culmen.version import __version__
 
 if TYPE_CHECKING:
     from culmen.study.result import Study

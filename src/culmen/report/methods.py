@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from culmen.version import __version__
 from culmen.families.registry import blocks, continuous_columns
 from culmen.kernels.threads import spans
 from culmen.report import words
@@ -17,6 +16,7 @@ from culmen.study.text import interval, unscored
 from culmen.tables.values import SparseRows
 from culmen.text.document import Facts, Styled
 from culmen.text.words import amount, counted, percent, series
+from culmen.version import __version__
 
 if TYPE_CHECKING:
     from culmen.study.result import Study

@@ -1,1 +1,1 @@
-"""How a model's shape is settled: given by the recipe, or chosen from the data."""
+"""The default model: learners propose sources of evidence, and one stacker weighs them."""

@@ -12,6 +12,7 @@ from culmen.families.normal.correlated import Correlated
 from culmen.families.normal.independent import ColumnMoments, Independent
 from culmen.families.normal.joint import JointMoments
 from culmen.families.normal.mixture import Mixture
+from culmen.tables.values import Columns
 
 NormalMoments = JointMoments | ColumnMoments
 Normal = Correlated | Independent
@@ -20,7 +21,7 @@ Normal = Correlated | Independent
 class Shape(NamedTuple):
     """How moments become a density."""
 
-    pretend: float
+    prior_rows: float
     """Rows of the pooled covariance that each part's own is given; infinite for one shared."""
     shrinkage: float
     """Correlations are multiplied by 1 less this."""
@@ -28,21 +29,21 @@ class Shape(NamedTuple):
     """The share of each column's squared unit that is added to its variance."""
     dof: float
     """Of the Student-t tails; infinite for the normal."""
-    sceptic: float = 0.0
+    threshold: float = 0.0
     """Mean differences are shrunk, and vanish where a column's F ratio is below this."""
 
 
 LADDERS = {
-    "pretend": (1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, np.inf),
+    "prior_rows": (1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, np.inf),
     "shrinkage": (0.0, 0.003, 0.02, 0.07, 0.2, 0.4, 0.7, 1.0),
     "ridge": (1e-7, 1e-3, 0.01, 0.04, 0.15, 0.5),
     "dof": (2.0, 5.0, 12.0, 40.0, np.inf),
-    "sceptic": (0.0, 1.0, 2.5, 6.0, 12.0),
+    "threshold": (0.0, 1.0, 2.5, 6.0, 12.0),
 }
 """The values that the search may give each setting."""
 
 
-class Parts:
+class ComponentMoments:
     """The moments of the classes, or of the clusters within them, ready to take any shape."""
 
     def __init__(
@@ -76,9 +77,9 @@ class Parts:
         starts = np.cumsum(sizes) - sizes
         if len(sizes) < len(weight):
             # A cluster borrows from the other clusters of its class, and they from all.
-            pretend = 2.0 * len(unit)
-            scatter = np.add.reduceat(self._scatter, starts) + pretend * self._pooled
-            own = scatter / (np.add.reduceat(self._df, starts) + pretend)
+            prior_rows = 2.0 * len(unit)
+            scatter = np.add.reduceat(self._scatter, starts) + prior_rows * self._pooled
+            own = scatter / (np.add.reduceat(self._df, starts) + prior_rows)
             self._target = np.repeat(own, sizes, axis=0)
         # Parameters learnt from few rows leave Student-t tails, however normal the truth is.
         rows = float(weight.sum()) / len(sizes)
@@ -86,23 +87,25 @@ class Parts:
         weight = weight + 1e-3
         self._share = weight / np.repeat(np.add.reduceat(weight, starts), sizes)
 
-    def _means(self, sceptic: float) -> np.ndarray:
-        if not sceptic:
+    def _means(self, threshold: float) -> np.ndarray:
+        if not threshold:
             return self._mean
         centre = (ratio(self._seen, self._seen.sum(axis=0)) * self._mean).sum(axis=0)
         step = self._mean - centre
         between = (self._seen * step * step).sum(axis=0) / max(len(step) - 1, 1)
         within = self._pooled.diagonal() if self.full else self._pooled
         return np.asarray(
-            centre + step * ratio(np.maximum(between - sceptic * within, 0.0), between)
+            centre + step * ratio(np.maximum(between - threshold * within, 0.0), between)
         )
 
     def components(self, shape: Shape) -> Normal:
-        mean = self._means(shape.sceptic)
-        if shape.pretend == np.inf:
+        mean = self._means(shape.threshold)
+        if shape.prior_rows == np.inf:
             spread = self._pooled[None].copy()
         else:
-            spread = (self._scatter + shape.pretend * self._target) / (self._df + shape.pretend)
+            spread = (self._scatter + shape.prior_rows * self._target) / (
+                self._df + shape.prior_rows
+            )
         like = np.ones(len(mean) if self.full else mean.shape)
         dof = min(shape.dof, self._most_dof)
         tails = None if dof == np.inf else Tails(dof * like, like)
@@ -121,3 +124,12 @@ class Parts:
 
     def density(self, shape: Shape) -> Normal | Mixture:
         return self.mixed(self.components(shape))
+
+
+def moments_of(
+    values: Columns, parts: np.ndarray, weights: np.ndarray, count: int, full: bool
+) -> NormalMoments:
+    """The moments of `count` parts, given each row's part."""
+    if not full:
+        return ColumnMoments.of_rows(values, parts, weights, count)
+    return JointMoments.of_rows(values, parts, weights, count, False)[0]

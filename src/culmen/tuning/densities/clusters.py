@@ -1,4 +1,4 @@
-"""Getting rows ready for their moments: gaps filled, and each class split into clusters."""
+"""Splitting each class into clusters, by k-means."""
 
 from __future__ import annotations
 
@@ -6,16 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from culmen.families.normal.em import OpenMoments
-from culmen.families.normal.gaps import GappyRows, Precision
-from culmen.families.normal.independent import ColumnMoments
-from culmen.families.normal.joint import JointMoments
-from culmen.families.normal.regularised import NormalMoments, Parts, Shape
-from culmen.families.registry import NORMAL
 from culmen.kernels import clusters
 from culmen.kernels.lanes import WIDTH
-from culmen.tables.batch import Batch
-from culmen.tables.schema import default_names
 from culmen.tables.values import Columns
 
 SMALLEST = 4
@@ -24,42 +16,8 @@ SMALLEST_SAVED = 3
 """The rows of a smaller cluster could be worked out from its mean and covariance in a file."""
 
 
-class Filled(NamedTuple):
-    """Complete rows, and the scatter that filling their gaps took away."""
-
-    values: Columns
-    lost: np.ndarray | None
-
-
-class Filler(NamedTuple):
-    """Fills gaps with their conditional means under one covariance for all classes."""
-
-    precision: Precision
-
-    @staticmethod
-    def learn(
-        values: Columns, codes: np.ndarray, weights: np.ndarray, classes: int, unit: np.ndarray
-    ) -> Filler:
-        schema = NORMAL.schema(default_names(len(unit)))
-        batch = Batch(schema, values, tuple(range(classes)), codes, weights)
-        moments = OpenMoments.of(batch, pooled=True).settle(1, tolerance=0.02)
-        width, sizes = len(unit), np.ones(len(batch.classes), np.int64)
-        shape = Shape(np.inf, width / (width + moments.weight.sum()), 1e-4, np.inf)
-        guide = Parts(moments, sizes, unit).components(shape).joint
-        assert guide is not None
-        return Filler(Precision.of(guide.mean, guide.whitener))
-
-    def fill(self, values: Columns, codes: np.ndarray, weights: np.ndarray) -> Filled:
-        rows = values.dense()
-        gappy = np.flatnonzero(np.isnan(rows).any(axis=1) & (weights > 0))
-        if not len(gappy):
-            return Filled(values, None)
-        ordered = GappyRows.sorted(rows[gappy], codes[gappy])
-        gappy, lost = gappy[ordered.order], np.zeros((1, values.width, values.width))
-        rows[gappy] = self.precision.complete(ordered, codes[gappy], weights[gappy], lost)[
-            0
-        ].dense()
-        return Filled(Columns.of_matrix(rows), (lost[0] + lost[0].T) / 2)
+_ROUNDS, _PRUNING_ROUNDS = 8, (0, 5, 7)
+"""Clusters need only be roughly right. Small ones go early enough for the rest to move over."""
 
 
 def scaled(values: Columns, unit: np.ndarray) -> np.ndarray:
@@ -90,11 +48,11 @@ class Clusters(NamedTuple):
         found = Clusters(
             rows[order[np.minimum(np.repeat(firsts, sizes) + within, len(rows) - 1)]], sizes
         )
-        for round_ in range(8):
+        for round_ in range(_ROUNDS):
             centres, counts = np.zeros_like(found.centres), np.zeros(len(found.centres))
             clusters.recentre(rows, found.assign(rows, codes), weights, centres, counts)
             found = Clusters(centres, found.sizes)
-            if round_ in (0, 5, 7):
+            if round_ in _PRUNING_ROUNDS:
                 found = found._without_small(counts, SMALLEST if round_ else 1)
         width = np.flatnonzero(found.centres.any(axis=0)).max(initial=0) + 1
         return Clusters(found.centres[:, :width].copy(), found.sizes)
@@ -120,12 +78,3 @@ class Clusters(NamedTuple):
             centres[:, : self.centres.shape[1]] = self.centres
         clusters.assign(rows, codes, centres, np.append(0, np.cumsum(self.sizes)), out)
         return out
-
-
-def moments_of(
-    values: Columns, parts: np.ndarray, weights: np.ndarray, count: int, full: bool
-) -> NormalMoments:
-    """The moments of `count` parts, given each row's part."""
-    if not full:
-        return ColumnMoments.of_rows(values, parts, weights, count)
-    return JointMoments.of_rows(values, parts, weights, count, False)[0]

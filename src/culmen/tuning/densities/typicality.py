@@ -13,13 +13,13 @@ from culmen.families.registry import NORMAL
 from culmen.model.decide import ATYPICAL
 from culmen.model.extent import rows_with_typos
 from culmen.tables.batch import Batch
-from culmen.tuning.trials import Trial
+from culmen.tuning.densities.shapes import ShapeSearch
 
 _FALSE_ALARMS = 0.005
 """The share of held-out rows that may be atypical of their own class."""
 
 
-class Reach(NamedTuple):
+class TailFit(NamedTuple):
     """How far from its class a held-out row lies: Student-t's degrees of freedom and stretch."""
 
     dof: float
@@ -33,9 +33,9 @@ class Reach(NamedTuple):
         return replace(components, doubt=SamplingError(self.dof * ones, self.stretch * ones))
 
 
-def guard_shape(trial: Trial) -> Shape:
+def describing_shape(search: ShapeSearch) -> Shape:
     """Enough smoothing for a fair picture. It is not chosen to tell classes apart."""
-    width, rows = trial.bench.values.width, trial.bench.judge.count
+    width, rows = search.folded.values.width, search.folded.validation.count
     return Shape(width + 4.0, width / (width + rows), 1e-4, np.inf)
 
 
@@ -45,17 +45,17 @@ def _holds_typo(sample: Batch) -> np.ndarray:
     return found
 
 
-def fit_reach(trial: Trial) -> Reach:
+def fit_tails(search: ShapeSearch) -> TailFit:
     """The tails that fit held-out rows best, widened if too many would still be atypical."""
     from scipy.special import chdtri, fdtri
 
-    bench, judge, shape = trial.bench, trial.bench.judge, guard_shape(trial)
+    folded, validation, shape = search.folded, search.folded.validation, describing_shape(search)
 
     def measure(fold: int) -> np.ndarray:
         parts, held, codes = (
-            trial.parts(fold),
-            bench.held[fold],
-            judge.sample.codes[judge.folds[fold]],
+            search.parts(fold),
+            folded.held[fold],
+            validation.sample.codes[validation.folds[fold]],
         )
         components = parts.components(shape)
         if (joint := components.joint) is None:
@@ -66,17 +66,17 @@ def fit_reach(trial: Trial) -> Reach:
         nearest = np.minimum.reduceat(distance, np.cumsum(parts.sizes) - parts.sizes, axis=0)
         return np.array([nearest[codes, np.arange(held.count)], dimensions])
 
-    distance, q = np.concatenate(bench.each_fold(measure, range(judge.quick)), axis=1)
-    counted = (q > 0) & (judge.sizes[judge.sample.codes[: len(q)]] > 1)
+    distance, q = np.concatenate(folded.each_fold(measure, range(validation.quick)), axis=1)
+    counted = (q > 0) & (validation.sizes[validation.sample.codes[: len(q)]] > 1)
     # A typo says nothing of how far a sound row may lie.
-    counted &= ~_holds_typo(judge.sample)[: len(q)]
+    counted &= ~_holds_typo(validation.sample)[: len(q)]
     distance, q = np.minimum(distance[counted], 1e12), q[counted]
-    most = max(3.0, min(judge.count - len(judge.sizes), 200.0))
+    most = max(3.0, min(validation.count - len(validation.sizes), 200.0))
     if len(q) < 4:
-        return Reach(most, 1.0)
+        return TailFit(most, 1.0)
     sizes, size_of = np.unique(q, return_inverse=True)
-    if not bench.full:
-        reach, cut = Reach(most, float(np.median(distance / q))), chdtri(sizes, ATYPICAL)
+    if not folded.full:
+        tail_fit, cut = TailFit(most, float(np.median(distance / q))), chdtri(sizes, ATYPICAL)
     else:
         dof = np.minimum([4.0, 7.0, 12.0, 25.0, 60.0, 200.0], most)[:, None]
         # For each choice of tails, the stretch that puts the median in the right place.
@@ -85,7 +85,7 @@ def fit_reach(trial: Trial) -> Reach:
         fits = log_constant(dof, sizes)[:, size_of] - q / 2 * np.log(stretch)
         fits -= (dof + q) / 2 * np.log1p(np.minimum(distance / (stretch * dof), 1e3))
         best = fits.sum(axis=1).argmax()
-        reach = Reach(float(dof[best, 0]), float(stretch[best, 0]))
-        cut = sizes * fdtri(sizes, reach.dof, 1 - ATYPICAL)
+        tail_fit = TailFit(float(dof[best, 0]), float(stretch[best, 0]))
+        cut = sizes * fdtri(sizes, tail_fit.dof, 1 - ATYPICAL)
     needed = np.quantile(distance / cut[size_of], 1 - _FALSE_ALARMS, method="lower")
-    return reach._replace(stretch=max(reach.stretch, float(needed), 0.05))
+    return tail_fit._replace(stretch=max(tail_fit.stretch, float(needed), 0.05))

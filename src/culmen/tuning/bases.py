@@ -1,4 +1,4 @@
-"""The ways in which the default model may look at a table's columns."""
+"""Bases: the transformed columns in which the default model's learners work."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _INDICATORS_A_COLUMN, _INDICATORS = 12, 256
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Basis:
     """Columns, each under a transform. A column may appear more than once."""
 
     columns: tuple[int, ...]
@@ -28,9 +28,9 @@ class View:
     units: np.ndarray = field(default_factory=lambda: np.empty(0))
     """A yardstick for each result that one wild cell cannot move: a quarter of its usual range."""
 
-    def join(self, other: View) -> View:
+    def join(self, other: Basis) -> Basis:
         units = np.append(self.units, other.units)
-        return View(self.columns + other.columns, self.transforms + other.transforms, units)
+        return Basis(self.columns + other.columns, self.transforms + other.transforms, units)
 
     def of(self, values: Values) -> Columns:
         return Transformer(self.transforms)(values.select(np.array(self.columns, np.int64)))
@@ -39,8 +39,8 @@ class View:
     def bin_counts(self) -> list[int]:
         return [len(own.edges) + 1 for own in self.transforms if isinstance(own, Bins)]
 
-    def over(self, old: Schema, new: Schema) -> View:
-        """The same view of a table with other levels."""
+    def over(self, old: Schema, new: Schema) -> Basis:
+        """The same basis for a table with other levels."""
         if old.levels == new.levels:
             return self
         transforms = list(self.transforms)
@@ -48,17 +48,17 @@ class View:
             if isinstance(own, Lookup):
                 scores = dict(zip(old.levels[old.names[j]], own.scores, strict=True))
                 transforms[i] = Lookup(tuple(scores.get(v, 0.0) for v in new.levels[new.names[j]]))
-        return View(self.columns, tuple(transforms), self.units)
+        return Basis(self.columns, tuple(transforms), self.units)
 
 
-NO_VIEW = View((), ())
+NO_BASIS = Basis((), ())
 
 
 class Numbers:
-    """The views of a sample's numeric columns, all of which vary."""
+    """The bases of a sample's numeric columns, all of which vary."""
 
     def __init__(self, sample: Batch, columns: tuple[int, ...]) -> None:
-        self._sample, self._columns = sample, columns
+        self._sample, self.columns = sample, columns
         self._values = as_columns(sample.values.select(np.array(columns)))
         self._ordered = np.sort(self._values.dense(), axis=0)
         last = (~np.isnan(self._ordered)).sum(axis=0) - 1
@@ -76,7 +76,7 @@ class Numbers:
         self._usual = np.where(high > low, [low, high], [least, most])
         # A transform may square a wild cell, and its moments square it again.
         self._unit = np.maximum((self._usual[1] - self._usual[0]) / 4, (most - least) * 1e-60)
-        self._views: dict[bytes, View] = {}
+        self._bases: dict[bytes, Basis] = {}
 
     @cached_property
     def _options(self) -> tuple[np.ndarray, np.ndarray]:
@@ -109,24 +109,24 @@ class Numbers:
         fits[0] += 0.5 * np.log(seen + 1) / seen
         return terms, fits - fits[0]
 
-    def plain(self) -> View:
+    def plain(self) -> Basis:
         return self.powered(np.inf)
 
-    def powered(self, least_gain: float) -> View:
+    def powered(self, least_gain: float) -> Basis:
         """Each column under the transform that makes it most nearly normal within the classes, if
         that gains `least_gain` in log likelihood a row."""
         terms, gains = self._options
         best = (gains > gains.max(axis=0) - 1e-8).argmax(axis=0) * (gains.max(axis=0) > least_gain)
-        if best.tobytes() not in self._views:
+        if best.tobytes() not in self._bases:
             chosen = terms[best, np.arange(len(best))]
             marks = Columns.of_matrix(np.vstack([self._usual, self._ends]))
             low, high, least, most = powered(marks, chosen).dense()
             transforms = tuple(Power(*own) for own in chosen.tolist())
             units = np.maximum((high - low) / 4, (most - least) * 1e-60)
-            self._views[best.tobytes()] = View(self._columns, transforms, units)
-        return self._views[best.tobytes()]
+            self._bases[best.tobytes()] = Basis(self.columns, transforms, units)
+        return self._bases[best.tobytes()]
 
-    def binned(self, bins: int) -> View:
+    def binned(self, bins: int) -> Basis:
         """Each column cut into bins of about equal counts. A value that fills a bin has its own."""
         transforms = []
         for column in self._ordered.T:
@@ -142,10 +142,10 @@ class Numbers:
             # Not quite halfway, where a new value on the same grid could fall either side.
             edges = column[ends - 1] + (column[ends] - column[ends - 1]) * 0.49871
             transforms.append(Bins(tuple(edges.tolist())))
-        return View(self._columns, tuple(transforms))
+        return Basis(self.columns, tuple(transforms))
 
 
-def indicators(sample: Batch, categories: tuple[int, ...]) -> View:
+def indicators(sample: Batch, categories: tuple[int, ...]) -> Basis:
     """A 0/1 input for each common level, so that categories can correlate with other columns."""
     wanted = []
     for j in categories:
@@ -161,4 +161,4 @@ def indicators(sample: Batch, categories: tuple[int, ...]) -> View:
     transforms = tuple(
         Lookup(tuple(np.eye(1, size, level)[0].tolist())) for _, _, level, size in wanted
     )
-    return View(tuple(own[1] for own in wanted), transforms, np.full(len(wanted), 0.25))
+    return Basis(tuple(own[1] for own in wanted), transforms, np.full(len(wanted), 0.25))

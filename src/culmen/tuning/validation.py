@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from culmen.families.base import new_scores
+from culmen.families.registry import NORMAL
 from culmen.kernels import evidence
 from culmen.tables.batch import Batch
 from culmen.tables.folds import shuffled_units
+from culmen.tuning.bases import Numbers
 
 FOLDS = 5
 _FEWEST_SUBJECTS = 8
 _ENOUGH_ROWS = 2500
-"""Held-out rows that suffice to compare two shapes."""
+_ENOUGH_OF_A_CLASS = 150
+"""Held-out rows, in all and of the smallest class, that suffice to compare two shapes."""
+_KISH_SLACK = 3.0
 
 
 def _subjects(sample: Batch) -> np.ndarray | None:
@@ -24,8 +29,8 @@ def _subjects(sample: Batch) -> np.ndarray | None:
     return sample.subjects if enough else None
 
 
-class Judge:
-    """`sample` is ordered by fold. Scores are (classes, padded rows), and 0 at the true class."""
+class CrossValidation:
+    """`sample` is ordered by fold: each of `folds` is a slice of its `count` rows."""
 
     def __init__(self, sample: Batch, seed: int, n_jobs: int | None) -> None:
         subjects, kinds, order = shuffled_units(sample.codes, _subjects(sample), seed)
@@ -39,7 +44,7 @@ class Judge:
         self.sizes = np.bincount(sample.codes, minlength=len(sample.classes))
         self.training_codes = [sample.hide(np.r_[fold]).codes for fold in self.folds]
         """For each fold, the class codes with that fold's hidden."""
-        needed = max(_ENOUGH_ROWS / self.count, 150 / self.sizes.min())
+        needed = max(_ENOUGH_ROWS / self.count, _ENOUGH_OF_A_CLASS / self.sizes.min())
         self.quick = min(len(folds), max(2, int(np.ceil(needed * FOLDS))))
         """How many folds are enough to compare shapes."""
         self._everyone = np.arange(self.count)
@@ -50,7 +55,7 @@ class Judge:
         if self.judged and len(sample.weights):
             # A few heavy rows prove no more than a few rows, so the total is held near Kish's
             # effective size. The slack spares coarse tables, whose repeats are partly real.
-            rows *= min(1.0, 3.0 * rows.sum() / (rows @ rows))
+            rows *= min(1.0, _KISH_SLACK * rows.sum() / (rows @ rows))
         # Rows of one subject prove more than one of them would, and less than as many strangers.
         rows *= np.sqrt(len(kinds) / self.count)
         self._by_length = {}
@@ -59,6 +64,22 @@ class Judge:
             padded = np.zeros(base.shape[1])
             padded[:count] = rows[:count] * (self.count / count)
             self._by_length[len(padded)] = base, padded
+
+    @cached_property
+    def _varies(self) -> np.ndarray:
+        cells = self.sample.values.dense()
+        return np.asarray(np.fmax.reduce(cells, axis=0) > np.fmin.reduce(cells, axis=0))
+
+    @cached_property
+    def numbers(self) -> Numbers | None:
+        """The numeric columns that vary, if any do."""
+        columns = tuple(j for j in NORMAL.columns(self.sample.schema) if self._varies[j])
+        return Numbers(self.sample, columns) if columns else None
+
+    @cached_property
+    def categories(self) -> tuple[int, ...]:
+        """The categorical columns that vary."""
+        return tuple(j for j in self.sample.schema.categories if self._varies[j])
 
     def relative(self, scores: np.ndarray) -> np.ndarray:
         """(classes, first rows) less each row's score in its true class, padded."""

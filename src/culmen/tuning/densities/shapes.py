@@ -1,0 +1,162 @@
+"""Trying shapes on held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, reduce
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from culmen.families.normal.imputation import Imputed, Imputer
+from culmen.families.normal.regularised import LADDERS, ComponentMoments, Shape, moments_of
+from culmen.kernels.threads import spread
+from culmen.tuning.bases import Basis
+from culmen.tuning.densities.clusters import Clusters, scaled
+from culmen.tuning.validation import CrossValidation
+
+T = TypeVar("T")
+_COVARIANCE_CELLS = 1e7
+"""Classes x columns x columns, past which every fold's covariances would take too long."""
+_ANY_ROWS = 256
+"""Up to so many columns, shrinkage finds some use for correlations however few the rows."""
+_ROW_COST, _THREADED_WORK = 400, 2e6
+"""In multiplications: a row's cost besides its covariances, and the work that repays threads."""
+_FEW_GAPS, _FEW_IN_A_COLUMN = 0.05, 0.25
+_WORTH_SHARE, _WORTH_LOSS = 0.001, 0.1
+"""A change must gain this share of the loss, and so much more, or it may be chasing noise."""
+
+
+class FoldedBasis:
+    """The sample in one basis, with what each fold's training rows make of it."""
+
+    def __init__(self, validation: CrossValidation, basis: Basis) -> None:
+        self.validation, self.basis, sample = validation, basis, validation.sample
+        self.values = basis.of(sample.values)
+        self.unit, width = basis.units, len(basis.columns)
+        cells = len(sample.classes) * width * width
+        self.full = cells <= _COVARIANCE_CELLS and (
+            width <= _ANY_ROWS or validation.count >= 2 * width
+        )
+        """Whether correlations are affordable, and could be learnt."""
+        self._n_jobs = (
+            validation.n_jobs if validation.count * (cells + _ROW_COST) > _THREADED_WORK else 1
+        )
+        missing = np.isnan(self.values.dense()).mean(axis=0)
+        self.gaps = self.full and bool(missing.any())
+        if self.gaps and missing.mean() < _FEW_GAPS and missing.max() < _FEW_IN_A_COLUMN:
+            # A few gaps hardly sway the search, so they are filled once, blind to the classes.
+            codes = np.zeros(validation.count, np.int32)
+            imputer = Imputer.learn(self.values, codes, sample.weights, 1, self.unit)
+            self.values, self.gaps = (
+                imputer.fill(self.values, codes, validation.weights).values,
+                False,
+            )
+        self.held = [self.values.slice(fold.start, fold.stop) for fold in validation.folds]
+        self.filled = self.each_fold(lambda fold: self.fill(validation.training_codes[fold]))
+
+    def each_fold(self, work: Callable[[int], T], folds: range | None = None) -> list[T]:
+        return spread(work, range(len(self.held)) if folds is None else folds, self._n_jobs)
+
+    def imputer(self, codes: np.ndarray) -> Imputer:
+        sample = self.validation.sample
+        return Imputer.learn(self.values, codes, sample.weights, len(sample.classes), self.unit)
+
+    def fill(self, codes: np.ndarray) -> Imputed:
+        if not self.gaps:
+            return Imputed(self.values, None)
+        return self.imputer(codes).fill(self.values, codes, self.validation.weights * (codes >= 0))
+
+    @cached_property
+    def scaled(self) -> list[np.ndarray]:
+        if not self.gaps:
+            return [scaled(self.values, self.unit)] * len(self.filled)
+        return [scaled(filled.values, self.unit) for filled in self.filled]
+
+
+class Candidate(NamedTuple):
+    search: ShapeSearch
+    shape: Shape
+    loss: float
+    quick_scores: np.ndarray
+
+    def scores(self) -> np.ndarray:
+        """Held-out scores of every row."""
+        validation = self.search.folded.validation
+        if validation.quick == len(validation.folds):
+            return self.quick_scores
+        rest = self.search.score(self.shape, range(validation.quick, len(validation.folds)))
+        first = self.quick_scores[:, : validation.folds[validation.quick].start]
+        return validation.relative(np.concatenate([first, rest], axis=1))
+
+
+class ShapeSearch:
+    """A basis and a number of clusters for each class, under which shapes are compared."""
+
+    def __init__(self, folded: FoldedBasis, sizes: np.ndarray, seed: int = 0) -> None:
+        self.folded, self.sizes, self.seed = folded, sizes, seed
+        self._scaled = folded.scaled if sizes.max() > 1 else None
+        self._parts: dict[int, ComponentMoments] = {}
+        # Scores are large, so only those of the shapes that won a climb are kept.
+        self._losses: dict[Shape, float] = {}
+        self._winners: dict[Shape, Candidate] = {}
+
+    def parts(self, fold: int) -> ComponentMoments:
+        """The moments of a fold's training rows."""
+        if fold not in self._parts:
+            folded, validation = self.folded, self.folded.validation
+            codes, sizes = validation.training_codes[fold], self.sizes
+            if self._scaled is not None:
+                rows = self._scaled[fold]
+                clusters = Clusters.learn(rows, codes, validation.weights, sizes, self.seed)
+                codes, sizes = clusters.assign(rows, codes), clusters.sizes
+            weights, (values, lost) = validation.sample.weights, folded.filled[fold]
+            moments = moments_of(values, codes, weights, int(sizes.sum()), folded.full)
+            self._parts[fold] = ComponentMoments(moments, sizes, folded.unit, lost)
+        return self._parts[fold]
+
+    def score(self, shape: Shape, folds: range) -> np.ndarray:
+        def one(fold: int) -> np.ndarray:
+            held = self.folded.held[fold]
+            return self.parts(fold).density(shape).log_likelihood(held, True)[:, : held.count]
+
+        return np.concatenate(self.folded.each_fold(one, folds), axis=1)
+
+    def _run(self, shape: Shape) -> Candidate:
+        if shape in self._winners:
+            return self._winners[shape]
+        validation = self.folded.validation
+        scores = validation.relative(self.score(shape, range(validation.quick)))
+        self._losses[shape] = validation.loss(scores)
+        return Candidate(self, shape, self._losses[shape], scores)
+
+    def _challenge(self, holder: Candidate, shape: Shape) -> Candidate:
+        """The result of `shape` if that is clearly better, and otherwise `holder`."""
+        if not better(self._losses.get(shape, -np.inf), holder.loss):
+            return holder
+        return other if better((other := self._run(shape)).loss, holder.loss) else holder
+
+    def climb(self, starts: list[Shape], settings: tuple[str, ...]) -> Candidate:
+        """From the best start, move each setting along its ladder while that clearly helps."""
+        best = reduce(self._challenge, starts[1:], self._run(starts[0]))
+        for name in settings:
+            if name == "shrinkage" and not (self.folded.full and self.folded.values.width > 1):
+                continue
+            ladder, before = LADDERS[name], best.shape
+            for direction in (1, -1):
+                while (
+                    0 <= (rung := ladder.index(getattr(best.shape, name)) + direction) < len(ladder)
+                ):
+                    other = self._challenge(best, best.shape._replace(**{name: ladder[rung]}))
+                    if other is best:
+                        break
+                    best = other
+                if best.shape != before:
+                    break
+        self._winners[best.shape] = best
+        return best
+
+
+def better(challenger: float, holder: float) -> bool:
+    """Whether a loss is lower by enough to be worth a change."""
+    return challenger < holder * (1 - _WORTH_SHARE) - _WORTH_LOSS

@@ -1,0 +1,57 @@
+"""Weighing the learners' candidates: one ridge regression of the true class on held-out scores.
+
+No single candidate is picked, since on a small table that choice is mostly noise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from culmen.tuning.validation import CrossValidation
+
+TOO_FEW_ROWS = 8
+"""Held-out rows below which a run of right calls is often luck."""
+_RIDGE, _OFFSET_RIDGE = 3.0, 2.0
+"""In units of log loss: a weight of 1 must win back about so many rows."""
+_CAUTION, _CAUTION_ROWS = 0.15, 10
+"""The ridge for each squared margin: a candidate that deals in large ones is seldom wrong, but
+ruinously. It grows on tables of about so few rows, where a clean record may well be luck."""
+_LEAST_SHARE = 0.06
+"""A candidate with less of the evidence is not worth its time and its room in the file."""
+_OFFSET_CLASSES = 32
+"""Past this, an offset for each class costs more time than it gains."""
+_BARRED = 1e30
+
+
+class Stack(NamedTuple):
+    weights: np.ndarray
+    strengths: np.ndarray
+    """Each weight times its candidate's usual margin."""
+    offset: np.ndarray
+    """For each class. It stands for the normalising constant of the product of densities."""
+
+
+def stack(validation: CrossValidation, scores: list[np.ndarray], floors: Sequence[float]) -> Stack:
+    classes, count = len(validation.sizes), len(scores)
+    if not scores:
+        return Stack(np.empty(0), np.empty(0), np.zeros(classes))
+    margins, rows = np.array([validation.margin(s) for s in scores]), max(validation.judged, 1)
+    free = classes if classes <= _OFFSET_CLASSES else 0
+    offsets = [np.outer(row, np.ones(validation.count)) for row in np.eye(free)]
+    inputs = np.array([*scores, *map(validation.relative, offsets)])
+    caution = _CAUTION + _CAUTION_ROWS**2 / rows**2
+    ridge = np.append(_RIDGE + caution * margins**2, np.full(free, _OFFSET_RIDGE))
+    if any(floors):  # Those take the place of what so few rows cannot show.
+        ridge *= (TOO_FEW_ROWS / rows) ** 2
+    floor = np.append(floors, np.full(free, -np.inf))
+    start = np.maximum(np.append(1 / (count * (1 + margins)), np.zeros(free)), floor)
+    weights = validation.weigh(inputs, np.diag(ridge), start, 1e-3, floor=floor)[0]
+    strengths = weights[:count] * margins
+    ridge[:count][(strengths < _LEAST_SHARE * strengths.sum()) & (floor[:count] == 0)] = _BARRED
+    weights = validation.weigh(inputs, np.diag(ridge), weights * (ridge < _BARRED), floor=floor)[0]
+    weights[ridge == _BARRED] = 0.0
+    offset = weights[count:] if free else np.zeros(classes)
+    return Stack(weights[:count], weights[:count] * margins, offset)

@@ -143,9 +143,11 @@ def _in_child() -> None:
 
 def _free_cached_properties() -> None:
     """In Python 3.11 each has one lock for all instances, held while a value is worked out."""
-    modules = [own for name, own in sys.modules.items() if name.startswith("culmen.")]
-    classes = {own for module in modules for own in vars(module).values() if isinstance(own, type)}
-    for member in (own for kind in classes for own in vars(kind).values()):
+    modules = [module for name, module in sys.modules.items() if name.startswith("culmen.")]
+    classes = {
+        kind for module in modules for kind in vars(module).values() if isinstance(kind, type)
+    }
+    for member in (member for kind in classes for member in vars(kind).values()):
         if isinstance(member, cached_property):
             vars(member)["lock"] = threading.RLock()
 

@@ -51,8 +51,14 @@ class Account(Printable):
     @property
     def priors(self) -> dict[Label, float] | None:
         """`None` if they differ from group to group."""
-        own = [dict(zip(m.classes, m.priors.tolist(), strict=True)) for m in self.models]
-        return own[0] if all(other == own[0] for other in own) else None
+        priors_by_group = [
+            dict(zip(m.classes, m.priors.tolist(), strict=True)) for m in self.models
+        ]
+        return (
+            priors_by_group[0]
+            if all(other == priors_by_group[0] for other in priors_by_group)
+            else None
+        )
 
     def sections(self) -> list[Section]:
         table = self.table
@@ -99,7 +105,7 @@ class Account(Printable):
 
     def suspect_files(self) -> str:
         """A line to follow the first suspects, since a line number alone does not find them."""
-        rows, lines = [own.row for _, own in self.result.flagged[:5]], self.result.lines
+        rows, lines = [suspect.row for _, suspect in self.result.flagged[:5]], self.result.lines
         if self.files is None or lines is None or not rows:
             return ""
         return f"\nThey are at {', '.join(f'{self.files[row]}:{lines[row]}' for row in rows)}."
@@ -108,7 +114,7 @@ class Account(Printable):
         return [*self._zeros(), *self._codes()]
 
     def _zeros(self) -> list[str]:
-        zeros = (own.column for _, own in self.result.flagged if own.value == 0)
+        zeros = (suspect.column for _, suspect in self.result.flagged if suspect.value == 0)
         columns = [name for name in zeros if name not in self.table.coded]
         if len(columns) < 2:
             return []
@@ -154,9 +160,9 @@ class Account(Printable):
             with file.open("rb") as stream:
                 hashlib.file_digest(stream, lambda: digest)
         every_row = self.result.batch.values.count == self.rows
-        names = [str(own) for own in (*source.paths, *paths) if own]
+        names = [str(path) for path in (*source.paths, *paths) if path]
         folders = {name.rstrip(os.sep).rpartition(os.sep)[0] for name in names} - {""}
-        pattern = "|".join(re.escape(own + os.sep) for own in sorted(folders, key=len)[::-1])
+        pattern = "|".join(re.escape(folder + os.sep) for folder in sorted(folders, key=len)[::-1])
 
         def private(text: str) -> str:
             return re.sub(rf"(?:^|(?<=, ))(?:{pattern})", "", text)

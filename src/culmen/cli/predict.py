@@ -21,6 +21,7 @@ from culmen.model.decide import STATUSES
 from culmen.model.grouped import Fitted
 from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.schema import Schema, match
+from culmen.text.words import counted
 
 
 class Settings(NamedTuple):
@@ -52,7 +53,7 @@ def run(
     console.note([*source.notes, *scoring.mismatches.messages()])
     counts = scoring.statuses
     found = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
-    rows = f"{counts.total():,} row{'s' * (counts.total() != 1)}{f': {found}' if found else ''}."
+    rows = f"{counted(counts.total(), 'row')}{f': {found}' if found else ''}."
     if output is not None:
         console.tell(f"Wrote {output}. {rows}")
     elif counts["atypical"] or not counts:
@@ -78,7 +79,7 @@ class _Scoring:
         self.statuses: Counter[str] = Counter()
         self.levels = model.schema.levels
         self.columns = _columns(model.schema, source.names)
-        self.numbers = {own for name, own in self.columns.items() if name not in self.levels}
+        self.numbers = {column for name, column in self.columns.items() if name not in self.levels}
         for name, repeats in source.repeats.items():
             if model.schema.named and set(repeats).intersection(self.columns.values()):
                 raise DataError(
@@ -101,29 +102,29 @@ class _Scoring:
         for calls, noted in map_parts(self.work, parts(), self.scheduler):
             self.mismatches.merge(noted)
             self.statuses.update(dict(calls["status"].value_counts().iter_rows()))
-            own = waiting.popleft()
-            yield self._renamed(own, calls.columns).hstack(calls) if own.width else calls
+            kept = waiting.popleft()
+            yield self._renamed(kept, calls.columns).hstack(calls) if kept.width else calls
 
     def _measurements(self, chunk: Chunk) -> pl.DataFrame:
         frame = pl.DataFrame(
             {
-                name: chunk.text(own) if name in self.levels else chunk.numbers(own)
-                for name, own in self.columns.items()
+                name: chunk.text(column) if name in self.levels else chunk.numbers(column)
+                for name, column in self.columns.items()
             }
         )
         self.source.note(chunk.notes)
         return frame
 
-    def _renamed(self, own: pl.DataFrame, taken: Sequence[str]) -> pl.DataFrame:
+    def _renamed(self, kept: pl.DataFrame, taken: Sequence[str]) -> pl.DataFrame:
         """The input's columns give way, so that `decision` and the rest always mean the same."""
         clashes = {}
-        for name in set(own.columns).intersection(taken):
+        for name in set(kept.columns).intersection(taken):
             clashes[name] = f"{name}_input"
-            while clashes[name] in own.columns or clashes[name] in taken:
+            while clashes[name] in kept.columns or clashes[name] in taken:
                 clashes[name] += "_input"
         if clashes:
             self.source.note([f"The input's {listing(sorted(clashes))} got the ending _input."])
-        return own.rename(clashes) if clashes else own
+        return kept.rename(clashes) if clashes else kept
 
 
 def _columns(schema: Schema, names: Sequence[str]) -> dict[str, str]:

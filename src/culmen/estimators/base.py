@@ -43,8 +43,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _recipe(self) -> Recipe:
         thread_count(self.n_jobs)
-        own = vars(self)
-        return make_recipe(self.kind, **{name: own[name] for name in _SETTINGS if name in own})
+        settings = vars(self)
+        return make_recipe(
+            self.kind, **{name: settings[name] for name in _SETTINGS if name in settings}
+        )
 
     def _source(
         self, X: Any, y: Any, weights: Any, like: Schema | None = None, by: Any = None

@@ -124,9 +124,11 @@ class FixedClassifier(Classifier):
 
     @property
     def model_(self) -> Model:
-        own = vars(self)
+        state = vars(self)
         return (
-            self._learning.model if "_model" not in own and "_learning" in own else super().model_
+            self._learning.model
+            if "_model" not in state and "_learning" in state
+            else super().model_
         )
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,7 +1,7 @@
 """The linear discriminant."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -19,10 +19,9 @@ class _NoAnalysis(DataError, AttributeError):
 
 def _analysis(model: Model) -> Canonical:
     """The model's canonical analysis, kept beside it as its other derived values are."""
-    kept: dict[str, Canonical] = vars(model)
-    if "_canonical" not in kept:
-        kept["_canonical"] = canonical(model)
-    return kept["_canonical"]
+    if "canonical" not in model.cache:
+        model.cache["canonical"] = canonical(model)
+    return cast(Canonical, model.cache["canonical"])
 
 
 def _scores(model: Model, values: Values, n_jobs: int | None) -> np.ndarray:

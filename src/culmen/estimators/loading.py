@@ -27,7 +27,9 @@ def wrap(model: Fitted) -> Classifier | PerGroup:
 
 
 def _single(model: Model) -> Classifier:
-    return next(own for own in _ESTIMATORS if own.kind == model.recipe.kind)._wrap(model)
+    return next(
+        estimator for estimator in _ESTIMATORS if estimator.kind == model.recipe.kind
+    )._wrap(model)
 
 
 def load(path: str | os.PathLike[str]) -> Classifier | PerGroup:

@@ -247,8 +247,8 @@ def _spellings(level: str) -> list[str]:
         return respellings(level)
     return [
         unicodedata.normalize(form, case)
-        for own in respellings(level)
-        for case in (own, own.lower(), own.upper(), own.title())
+        for spelling in respellings(level)
+        for case in (spelling, spelling.lower(), spelling.upper(), spelling.title())
         for form in ("NFC", "NFD", "NFKC")
     ]
 
@@ -344,7 +344,7 @@ class DuckDB(Dialect):
         # A subquery is a join. Many joins take minutes to plan, and a short list is soon searched.
         if len(codes) > 3000:
             return super()._look_up(text, codes)
-        keys, values = (",".join(map(str, own)) for own in zip(*codes, strict=True))
+        keys, values = (",".join(map(str, column)) for column in zip(*codes, strict=True))
         return f"({self._array(values)})[list_position([{keys}], {text})]"
 
     def source(self, table: str) -> StageInput:

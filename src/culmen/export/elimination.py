@@ -66,17 +66,19 @@ def mahalanobis(
             whiteners = _whiteners(normals).tolist()
             pairs = [(mean, whiteners[c % len(whiteners)]) for c, mean in enumerate(means)]
             return [*(_whitened(xs, *pair) for pair in pairs), *log_det]
-        factors = [_Factor(own, seen) for own in _correlations(normals).tolist()]
+        factors = [_Factor(matrix, seen) for matrix in _correlations(normals).tolist()]
         factors *= count // len(factors)
         distances = [f.distance(xs, mean) for f, mean in zip(factors, means, strict=True)]
         return [*distances, *(f.log_det for f in factors)]
 
-    def whole(own: Sequence[Value], row: Sequence[Value]) -> list[Value]:
-        return [_whitened(row, own[1 : width + 1], own[width + 1 :]), own[0]][: 1 + gaps]
+    def whole(constants: Sequence[Value], row: Sequence[Value]) -> list[Value]:
+        return [_whitened(row, constants[1 : width + 1], constants[width + 1 :]), constants[0]][
+            : 1 + gaps
+        ]
 
-    def gappy(own: Sequence[Value], row: Sequence[Value]) -> list[Value]:
-        factor = _Factor(own[width:], row[width:])
-        return [factor.distance(row[:width], own[:width]), factor.log_det]
+    def gappy(constants: Sequence[Value], row: Sequence[Value]) -> list[Value]:
+        factor = _Factor(constants[width:], row[width:])
+        return [factor.distance(row[:width], constants[:width]), factor.log_det]
 
     table = np.column_stack([normals.log_det, normals.mean, _whiteners(normals)])
     found = each_row(dialect, table, xs, whole)
@@ -127,7 +129,7 @@ class _Factor:
         self.lines: list[dict[int, Value]] = []
         """What is left of each row's entries below the diagonal, unless it is always 0."""
         self.first = seen[0]
-        self.lead = next((i for i, own in enumerate(seen) if own is not seen[0]), len(seen))
+        self.lead = next((i for i, there in enumerate(seen) if there is not seen[0]), len(seen))
         """So many columns share the first one's gaps. They are eliminated as if present, which
         takes only constants, and their effect on the rest counts if they are."""
         logs = []
@@ -150,9 +152,11 @@ class _Factor:
         leading = g.total(part for m, part in parts.items() if m < self.lead)
         return g.total([self.first * leading, *(p for m, p in parts.items() if m >= self.lead)])
 
-    def _less(self, entry: Value, own: dict[int, Value], other: dict[int, Value], at: int) -> Value:
+    def _less(
+        self, entry: Value, line: dict[int, Value], other: dict[int, Value], at: int
+    ) -> Value:
         """What is left of an entry in column `at`, once the earlier columns are eliminated."""
-        parts = {m: self.weights[m] * other[m] * own[m] for m in other if m in own}
+        parts = {m: self.weights[m] * other[m] * line[m] for m in other if m in line}
         if not parts:
             return entry
         return g.untiny(entry - (g.total(parts.values()) if at < self.lead else self._sum(parts)))

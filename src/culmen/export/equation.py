@@ -63,10 +63,10 @@ class Equation(_Printed):
         self._priors = model.priors[model.priors > 0].tolist()
         self.classes, self.certainty = rule.classes, certainty
         self.intercept = self._published(rule.intercepts)
-        self.coefficients = {name: self._published(own) for name, own in rule.slopes.items()}
+        self.coefficients = {name: self._published(odds) for name, odds in rule.slopes.items()}
         self.levels = {
-            name: {level: self._published(odds) for level, odds in own.items()}
-            for name, own in rule.levels.items()
+            name: {level: self._published(odds) for level, odds in table.items()}
+            for name, table in rule.levels.items()
         }
         self._required = required = _required(model, certainty, rule.tolerance)
         self.cutoffs = (0.0 - required[0], required[1]) if len(rule.classes) == 2 else None
@@ -143,7 +143,7 @@ class Equation(_Printed):
         )
         if len(self.classes) > 1:
             rows = {"(constant)": rule.intercepts}.items(), rule.slopes.items()
-            table = [[name, *map(number, own)] for part in rows for name, own in part]
+            table = [[name, *map(number, odds)] for part in rows for name, odds in part]
             yield Table.of(["", *map(str, self.classes[1:])], [*table, *self._level_rows()])
         yield (
             "A class's probability is exp(its score) over the sum of exp(score) for all classes. "
@@ -151,16 +151,16 @@ class Equation(_Printed):
         )
         pairs = zip(self.classes, self._required, strict=True)
         marks = [
-            [str(label), "never" if own == math.inf else f"{spreadsheet.chance(own):.8g}"]
-            for label, own in pairs
+            [str(label), "never" if needed == math.inf else f"{spreadsheet.chance(needed):.8g}"]
+            for label, needed in pairs
         ]
         yield Table.of(["Class", "Called from"], marks)
 
     def _level_rows(self) -> list[list[str]]:
         return [
             [f"{name} is {level}", *map(number, odds)]
-            for name, own in self._rule.levels.items()
-            for level, odds in own.items()
+            for name, table in self._rule.levels.items()
+            for level, odds in table.items()
         ]
 
     def _worked_example(self) -> Iterator[Block]:
@@ -191,7 +191,9 @@ def _required(model: Model, certainty: float, tolerance: float) -> list[float]:
             f"{certainty * 100:.6g}% certainty. Label more, use fewer columns, or ask for less."
         )
     odds = np.maximum(odds, 0.0) if len(odds) == 2 else odds
-    return [rounded(own, tolerance) if math.isfinite(own) else own for own in odds.tolist()]
+    return [
+        rounded(needed, tolerance) if math.isfinite(needed) else needed for needed in odds.tolist()
+    ]
 
 
 def _span(ends: tuple[float, float] | None) -> str:
@@ -205,9 +207,9 @@ class Equations(_Printed, Mapping[str, Equation]):
         self.by = model.by
         self._rules: dict[str, Equation] = {}
         self.refused: dict[str, str] = {}
-        for group, own in zip(model.groups, model.models, strict=True):
+        for group, member in zip(model.groups, model.models, strict=True):
             try:
-                self._rules[group] = Equation(own, certainty)
+                self._rules[group] = Equation(member, certainty)
             except DataError as error:
                 self.refused[group] = str(error)
                 if len(self.refused) == len(model.groups):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from culmen.errors import DataError, listing
-from culmen.families.base import Linear, not_linear
+from culmen.families.density import Linear, not_linear
 from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.model.transforms import Lookup, Power
@@ -42,17 +42,19 @@ class Rule(NamedTuple):
 
     def covers(self, row: Mapping[str, Any]) -> bool:
         """Whether a row is within the rule's bounds and levels."""
-        known = all(self.schema.level_code(own, level_text(row[own])) >= 0 for own in self.closed)
+        known = all(
+            self.schema.level_code(name, level_text(row[name])) >= 0 for name in self.closed
+        )
         return known and all(a <= float(row[name]) <= b for name, (a, b) in self.bounds.items())
 
     def parts(self, row: Mapping[str, Any]) -> dict[str, list[float]]:
         """What each column of a row adds to the log odds."""
         if lacking := [name for name in self.columns if is_gap(row.get(name))]:
             raise DataError(f"The equation needs a value for {listing(lacking)}.")
-        parts = {name: [b * float(row[name]) for b in own] for name, own in self.slopes.items()}
-        for name, own in self.levels.items():
+        parts = {name: [b * float(row[name]) for b in slope] for name, slope in self.slopes.items()}
+        for name, table in self.levels.items():
             code = self.schema.level_code(name, level_text(row[name]))
-            parts[name] = list(own.values())[code] if code >= 0 else [0.0] * len(self.intercepts)
+            parts[name] = list(table.values())[code] if code >= 0 else [0.0] * len(self.intercepts)
         return parts
 
 
@@ -112,9 +114,11 @@ def linear_rule(model: Model) -> Rule:
         schema,
         tuple(model.classes[c] for c in kept),
         odds(intercept),
-        {name: odds(own, max(map(abs, bounds[name]))) for name, own in slopes.items()},
+        {name: odds(slope, max(map(abs, bounds[name]))) for name, slope in slopes.items()},
         {
-            name: {level: odds(own) for level, own in zip(schema.levels[name], t.T, strict=True)}
+            name: {
+                level: odds(scores) for level, scores in zip(schema.levels[name], t.T, strict=True)
+            }
             for name, t in tables.items()
         },
         frozenset(closed),

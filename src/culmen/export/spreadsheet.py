@@ -67,15 +67,15 @@ def _is_level(rule: Rule, name: str, level: str, cell: str) -> str:
         if means_level(padded[0], *filter(decimal_parts, spellings)):
             length = f"MAX({shortest},LEN({trimmed}))"
             tests = [
-                f'EXACT({trimmed},LEFT("{own}",{length}))' for own in padded if means_level(own)
+                f'EXACT({trimmed},LEFT("{text}",{length}))' for text in padded if means_level(text)
             ]
             spellings = []
-    for own in filter(means_level, spellings):
-        if means_level(own.lower(), own.upper()):
-            lower = _text(own.lower()) if own.isascii() else f"LOWER({_text(own)})"
+    for spelling in filter(means_level, spellings):
+        if means_level(spelling.lower(), spelling.upper()):
+            lower = _text(spelling.lower()) if spelling.isascii() else f"LOWER({_text(spelling)})"
             tests.append(f"EXACT(LOWER({trimmed}),{lower})")
         else:
-            tests.append(f"EXACT({trimmed},{_text(own)})")
+            tests.append(f"EXACT({trimmed},{_text(spelling)})")
     tests = list(dict.fromkeys(tests))
     return tests[0] if len(tests) == 1 else f"OR({','.join(tests)})"
 
@@ -102,14 +102,14 @@ def formula(rule: Rule, required: Sequence[float]) -> str | None:
 
     score = constant(rule.intercepts)
     score += "".join(f"{signed(odds)}*{cells[name]}" for name, odds in rule.slopes.items())
-    for name, own in rule.levels.items():
-        for level, odds in own.items():
+    for name, table in rule.levels.items():
+        for level, odds in table.items():
             if any(odds):
                 score += f"{signed(odds)}*{_is_level(rule, name, level, cells[name])}"
     if len(labels) == 1:
         call = labels[0]
     elif len(labels) == 2:
-        low, high = (min(own, _NEVER) for own in required)
+        low, high = (min(needed, _NEVER) for needed in required)
         lower = f'IF({score}<={number(0.0 - low)},{labels[0]},"{UNDECIDED}")'
         call = f"IF({score}>={number(high)},{labels[1]},{lower})"
     else:
@@ -117,9 +117,10 @@ def formula(rule: Rule, required: Sequence[float]) -> str | None:
         top = f"SUMPRODUCT(MAX({score}))"
         # A class reaches its mark when exp(score) / mark is at least the sum of exp(score).
         logs = (
-            _NEVER_LOG if own == math.inf else math.log(max(chance(own), 1e-9)) for own in required
+            _NEVER_LOG if needed == math.inf else math.log(max(chance(needed), 1e-9))
+            for needed in required
         )
-        reached = f"SUMPRODUCT(MAX({score}-{{{','.join(f'{own:.10f}' for own in logs)}}}))"
+        reached = f"SUMPRODUCT(MAX({score}-{{{','.join(f'{log:.10f}' for log in logs)}}}))"
         places = ",".join(map(str, range(1, len(labels) + 1)))
         best = f"SUMPRODUCT(MAX(({score}={top})*{{{places}}}))"
         likeliest = f"CHOOSE({best},{','.join(labels)})"
@@ -130,8 +131,8 @@ def formula(rule: Rule, required: Sequence[float]) -> str | None:
     ]
     blank = [f'TRIM({cells[name]})=""' for name in rule.levels]
     unknown = [
-        "+".join(["0", *(_is_level(rule, name, level, cells[name]) for level in own)]) + "=0"
-        for name, own in rule.levels.items()
+        "+".join(["0", *(_is_level(rule, name, level, cells[name]) for level in table)]) + "=0"
+        for name, table in rule.levels.items()
         if name in rule.closed
     ]
     if outside or unknown:

@@ -138,12 +138,12 @@ class _Query:
         outputs = [g.below(faults, 0.5, value, g.GAP) for value in (best, *chances)]
         stages = staged(outputs, dialect, dialect.source(table))
         names = self._output_names()
-        (own, index, *reads), source = dialect.query(table, self._guard(table, names), *stages)
+        (inputs, index, *reads), source = dialect.query(table, self._guard(table, names), *stages)
         labels = " ".join(f"WHEN {c} THEN {dialect.label(name)}" for c, name in enumerate(classes))
         values = [f"CASE {index} {labels} END", *reads]
         columns = [f"{v} AS {dialect.name(name)}" for v, name in zip(values, names, strict=True)]
         note = f"-- {_NO_GAPS}\n" if self.refuses_gaps else ""
-        return f"{note}SELECT " + ",\n  ".join([own, *columns]) + f"\nFROM {source}"
+        return f"{note}SELECT " + ",\n  ".join([inputs, *columns]) + f"\nFROM {source}"
 
     def _guard(self, table: str, names: Sequence[str]) -> str:
         """An always-true clause, which no engine accepts if the table has one of these names.
@@ -166,10 +166,10 @@ class _Query:
             return self._score(model)
         group = self._cell(model.schema, model.by)
         faults, tables = [], []
-        for own in model.models:
-            fault, chances = self._score(own)
+        for member in model.models:
+            fault, chances = self._score(member)
             faults.append(fault)
-            tables.append(dict(zip(own.classes, chances, strict=True)))
+            tables.append(dict(zip(member.classes, chances, strict=True)))
         chances = [g.pick(group, [t.get(label, 0.0) for t in tables]) for label in model.classes]
         return g.pick(group, faults) + (1.0 - group.seen), chances
 
@@ -200,8 +200,8 @@ class _Query:
         if (levels := whole.levels[name]) == schema.levels[name]:
             return self.dialect.level_cell(name, levels, partial(whole.level_code, name))
         # As in Python, text is matched once, and each group renumbers the levels that it has.
-        own = g.entry(self._cell(whole, name), [schema.level_code(name, t) + 1.0 for t in levels])
-        return Node("below", own, 0.5, g.GAP, own - 1.0)
+        code = g.entry(self._cell(whole, name), [schema.level_code(name, t) + 1.0 for t in levels])
+        return Node("below", code, 0.5, g.GAP, code - 1.0)
 
     def _check_names(self) -> None:
         alike: dict[bytes, str] = {}

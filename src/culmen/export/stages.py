@@ -48,21 +48,21 @@ def staged(
             for arg in node.args
         ]
         write = writer(node, words)
-        own = written[node] = _Written(
+        step = written[node] = _Written(
             write(*(arg.text for arg in args)),
             1 + max((arg.depth for arg in args), default=0),
             frozenset().union(*(arg.reads for arg in args)),
         )
         # Only the first stage can see the table.
         is_cell = not args and node is not g.GAP
-        if is_cell or node in wanted or (args and uses[node] > 1) or own.depth >= _DEPTH:
+        if is_cell or node in wanted or (args and uses[node] > 1) or step.depth >= _DEPTH:
             if (batch := batch + (not is_cell)) > _BATCH:
                 floor, batch = max(born) + 1, 0
-            stage = 0 if is_cell else max([floor, *(born[column] + 1 for column in own.reads)])
-            for column in own.reads:
+            stage = 0 if is_cell else max([floor, *(born[column] + 1 for column in step.reads)])
+            for column in step.reads:
                 needed[column] = max(needed[column], stage - 1)
             written[node] = _Written(f"{v}{len(texts)}", 0, frozenset([len(texts)]))
-            texts.append(own.text)
+            texts.append(step.text)
             born.append(stage)
             needed.append(stage)
     count = max(born) + 1
@@ -99,8 +99,8 @@ def each_row(
     """
 
     def write(condition: str, *texts: str) -> str:
-        source, own = dialect.constants(table, f"{condition} > 0")
-        outputs = body(own, [literal(text) for text in texts])
+        source, constants = dialect.constants(table, f"{condition} > 0")
+        outputs = body(constants, [literal(text) for text in texts])
         stages, last, names = staged(outputs, dialect, source)
         return f"({stages}\nSELECT {dialect.gathered(names)} FROM {last})"
 

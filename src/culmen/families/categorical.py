@@ -11,25 +11,19 @@ import numpy as np
 from culmen import limits
 from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Value
-from culmen.families.base import (
-    LEVELS,
+from culmen.families.base import expect, named, new_scores, placed, ratio
+from culmen.families.density import Linear, Tailless
+from culmen.families.family import LEVELS, Family
+from culmen.families.recipe import Recipe
+from culmen.families.summary import (
     SAFE,
     BlockSummary,
     ColumnScorer,
     Context,
     Estimate,
-    Family,
-    Linear,
     Placement,
     Scored,
-    Tailless,
-    expect,
-    named,
-    new_scores,
-    placed,
-    ratio,
 )
-from culmen.families.recipe import Recipe
 from culmen.kernels import counts
 from culmen.kernels.lanes import WIDTH
 from culmen.tables.batch import Batch
@@ -101,7 +95,7 @@ class Categorical(Tailless, frozen=True, tag="categorical"):
 
     def separation(self) -> tuple[np.ndarray, int]:
         overlaps = (np.sqrt(table) @ np.sqrt(table).T for table in self.probability)
-        squares = sum(-8 * np.log(np.maximum(own, 1e-300)) for own in overlaps)
+        squares = sum(-8 * np.log(np.maximum(overlap, 1e-300)) for overlap in overlaps)
         return np.asarray(squares), sum(table.shape[1] - 1 for table in self.probability)
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -208,8 +202,8 @@ def _left_out(
     )
     scores = np.log(np.maximum(shares, 1e-300))[:, level]
     left = tally[codes, level] - removed
-    own = np.log(np.maximum(ratio(left + smoothing, whole[codes] - removed), 1e-300))
-    scores[codes, rows] = np.where(removed > 0, own, scores[codes, rows])
+    without = np.log(np.maximum(ratio(left + smoothing, whole[codes] - removed), 1e-300))
+    scores[codes, rows] = np.where(removed > 0, without, scores[codes, rows])
     lost = (left > 0) & (left + smoothing < SAFE * removed)
     return scores * known, (x == x) & (lost | (seen[codes] * (1 - SAFE) <= removed))
 

@@ -9,23 +9,13 @@ import numpy as np
 
 from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Node, Value
-from culmen.families.base import (
-    POSITIVE,
-    BadCell,
-    BlockSummary,
-    ColumnScorer,
-    Context,
-    Density,
-    Estimate,
-    Family,
-    Moments,
-    Placement,
-    Scorer,
-    expect,
-)
+from culmen.families.base import BadCell, expect
+from culmen.families.density import Density, Moments
+from culmen.families.family import POSITIVE, Family
 from culmen.families.normal import common
 from culmen.families.normal.independent import ColumnMoments, Independent
 from culmen.families.recipe import Recipe
+from culmen.families.summary import BlockSummary, ColumnScorer, Context, Estimate, Placement, Scorer
 from culmen.tables.batch import Batch
 from culmen.tables.values import Columns, Values
 

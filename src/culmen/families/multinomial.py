@@ -11,26 +11,13 @@ from culmen import limits
 from culmen.expr import graph as g
 from culmen.expr.cells import held_count
 from culmen.expr.graph import Cells, Value
-from culmen.families.base import (
-    COUNTS,
-    SAFE,
-    BadCell,
-    BlockSummary,
-    Context,
-    Estimate,
-    Family,
-    Placement,
-    Scored,
-    Scorer,
-    Tailless,
-    expect,
-    new_scores,
-    placed,
-    ratio,
-)
+from culmen.families.base import BadCell, expect, new_scores, placed, ratio
+from culmen.families.density import Tailless
+from culmen.families.family import COUNTS, Family
 from culmen.families.normal.common import LARGEST, stand_in_means
 from culmen.families.poisson import draw_counts
 from culmen.families.recipe import Recipe
+from culmen.families.summary import SAFE, BlockSummary, Context, Estimate, Placement, Scored, Scorer
 from culmen.kernels import counts
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import spans
@@ -41,8 +28,8 @@ from culmen.tables.values import SparseRows, Values
 def _gaps(cells: tuple[np.ndarray, np.ndarray, np.ndarray], width: int) -> Any:
     """A sparse matrix with 1 for each gap, or `None` if there is none."""
     starts, columns, numbers = cells
-    own = slice(starts[0], starts[-1])
-    if numbers.dtype.kind != "f" or not (missing := np.isnan(numbers[own])).any():
+    stored = slice(starts[0], starts[-1])
+    if numbers.dtype.kind != "f" or not (missing := np.isnan(numbers[stored])).any():
         return None
     from scipy.sparse import csr_array
 
@@ -140,7 +127,7 @@ class Totals(BlockSummary, frozen=True, tag="totals"):
         return np.where(self.missing < weight * (1 - 1e-12), weight - self.missing, 0.0)
 
     def merge(self, other: Totals) -> Totals:
-        gaps = [own.missing for own in (self, other) if own.missing is not None]
+        gaps = [part.missing for part in (self, other) if part.missing is not None]
         missing = np.sum(gaps, axis=0) if gaps else None
         return Totals(self.totals + other.totals, self.weight + other.weight, missing)
 
@@ -220,15 +207,17 @@ def _left_out_with_gaps(
     """A gap counts as its column's mean, so a row that leaves moves every total of its class."""
     scores, unsafe = density.log_likelihood(values), np.empty(len(codes), bool)
     for start, stop in spans(len(codes), max(1, (1 << 20) // values.width)):
-        x, own = values.slice(start, stop).dense(), codes[start:stop]
+        x, classes = values.slice(start, stop).dense(), codes[start:stop]
         known, x = x == x, np.nan_to_num(x)
         taken = removed[start:stop, None] * known
-        left, rest = np.maximum(sums[own] - taken * x, 0.0), seen[own] - taken
-        totals = ratio(left, rest) * (weight[own] - removed[start:stop])[:, None]
+        left, rest = np.maximum(sums[classes] - taken * x, 0.0), seen[classes] - taken
+        totals = ratio(left, rest) * (weight[classes] - removed[start:stop])[:, None]
         shares = totals + smoothing
         shares = ratio(shares, (shares * known).sum(axis=1, keepdims=True))
-        scores[own, np.arange(start, stop)] = (x * np.log(np.maximum(shares, 1e-300))).sum(axis=1)
-        lost = (rest <= SAFE * seen[own]) | ((left > 0) & (left < SAFE * sums[own]))
+        scores[classes, np.arange(start, stop)] = (x * np.log(np.maximum(shares, 1e-300))).sum(
+            axis=1
+        )
+        lost = (rest <= SAFE * seen[classes]) | ((left > 0) & (left < SAFE * sums[classes]))
         unsafe[start:stop] = lost.any(axis=1) | ~left.any(axis=1)
     return scores, unsafe
 

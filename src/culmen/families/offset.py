@@ -8,7 +8,8 @@ import numpy as np
 
 from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Value
-from culmen.families.base import BadCell, Linear, Tailless, expect, new_scores
+from culmen.families.base import BadCell, expect, new_scores
+from culmen.families.density import Linear, Tailless
 from culmen.kernels import normal as kernels
 from culmen.tables.values import Values, as_columns
 

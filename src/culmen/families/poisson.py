@@ -12,27 +12,21 @@ from culmen.expr import graph as g
 from culmen.expr import tails
 from culmen.expr.cells import held_count
 from culmen.expr.graph import Cells, Node, Value
-from culmen.families.base import (
-    COUNTS,
-    SAFE,
-    BadCell,
-    BlockSummary,
-    ColumnScorer,
-    Context,
-    Density,
-    Estimate,
-    Family,
-    Moments,
-    Placement,
-    Scored,
-    expect,
-    fisher,
-    new_scores,
-    ratio,
-)
+from culmen.families.base import BadCell, expect, fisher, new_scores, ratio
+from culmen.families.density import Density, Moments
+from culmen.families.family import COUNTS, Family
 from culmen.families.normal import common
 from culmen.families.normal.independent import ColumnMoments
 from culmen.families.recipe import Recipe
+from culmen.families.summary import (
+    SAFE,
+    BlockSummary,
+    ColumnScorer,
+    Context,
+    Estimate,
+    Placement,
+    Scored,
+)
 from culmen.kernels import counts
 from culmen.tables.batch import Batch
 from culmen.tables.values import Values, as_columns

@@ -8,8 +8,10 @@ from itertools import chain
 from operator import or_
 from typing import TYPE_CHECKING, TypeAlias
 
-from culmen.families.base import BlockSummary, Density, Family
+from culmen.families.density import Density
+from culmen.families.family import Family
 from culmen.families.offset import Offset
+from culmen.families.summary import BlockSummary
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Schema
 

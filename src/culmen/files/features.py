@@ -67,7 +67,9 @@ def column_of(chunks: Sequence[Chunk], cells: pl.Series, numeric: bool) -> Colum
     if not numeric:
         return text_column(cells)
     try:
-        numbers = pl.concat([own.notation.numbers(own.frame[cells.name], []) for own in chunks])
+        numbers = pl.concat(
+            [chunk.notation.numbers(chunk.frame[cells.name], []) for chunk in chunks]
+        )
     except CellError:
         numbers = cells.cast(pl.Float64, strict=False)
     return Column(cells.name, numbers.to_numpy())
@@ -78,17 +80,17 @@ def judge(columns: Iterable[pl.Series]) -> dict[str, Verdict]:
     verdicts: dict[str, Verdict] = {}
     kept: dict[tuple[object, ...], list[pl.Series]] = {}
     for column in columns:
-        own = profile(column)
+        looks = profile(column)
         values = column.drop_nulls()
         alike = kept.setdefault(tuple(values.head(20).to_list()), [])
-        if own.kind in ("date", "empty"):
-            verdict = Verdict(own, own.kind)
+        if looks.kind in ("date", "empty"):
+            verdict = Verdict(looks, looks.kind)
         elif _is_constant(values):
-            verdict = Verdict(own, "constant")
+            verdict = Verdict(looks, "constant")
         elif twin := next((other.name for other in alike if column.equals(other)), None):
-            verdict = Verdict(own, f"copy of {twin}", twin)
+            verdict = Verdict(looks, f"copy of {twin}", twin)
         else:
-            verdict = Verdict(own, None)
+            verdict = Verdict(looks, None)
             alike.append(column)
         verdicts[column.name] = verdict
     return verdicts

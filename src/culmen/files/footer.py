@@ -32,7 +32,7 @@ def data_rows(chunk: Chunk, heading: Heading, last: bool) -> Chunk:
         keep[seams] = False
         file = chunk.places.file.rpartition(",")[0]
         chunk.notes.append(f"{file}: rows that repeat the header are left out.")
-    for start, stop in pairwise([0, *seams, *[frame.height] * last]):
+    for start, stop in pairwise([0, *seams, frame.height] if last else [0, *seams]):
         if footer := _footer(frame[start:stop], keep[start:stop]):
             keep[[start + row for row in footer]] = False
             labels = listing([label[:24] for label in footer.values()], 4)
@@ -54,19 +54,19 @@ def _footer(frame: pl.DataFrame, filled: np.ndarray) -> dict[int, str]:
             break
         found.insert(0, (row, *label))
     for start, (row, column, text) in enumerate(found):
-        rest = [own for _, _, own in found[start:]]
+        rest = [texts for _, _, texts in found[start:]]
         apart = row > 0 and not filled[row - 1]
         above = frame.head(row).filter(filled[:row])
         if (above.to_series(column).str.strip_chars() == text).any():
             continue
         if _is_summary(text):
-            sure = any(_TOTAL.fullmatch(own) or _MEAN.fullmatch(own) for own in rest)
+            sure = any(_TOTAL.fullmatch(texts) or _MEAN.fullmatch(texts) for texts in rest)
             total = column == 0 and _TOTAL.fullmatch(text)
             begins = sure and bool(total or apart or _stands_out(above, frame.row(row), column))
         else:
             begins = apart or bool(_NOTE.match(text))
         if begins:
-            return {at: own for at, _, own in found[start:]}
+            return {at: texts for at, _, texts in found[start:]}
     return {}
 
 
@@ -83,7 +83,7 @@ def _label(frame: pl.DataFrame, row: int) -> tuple[int, str] | None:
         return None
     if _is_summary(text):
         # One more word may name a class, as in "Mean, F".
-        plain = _TOTAL.fullmatch(text) or sum(is_word(own) for _, own in cells[1:]) < 2
+        plain = _TOTAL.fullmatch(text) or sum(is_word(texts) for _, texts in cells[1:]) < 2
         return (column, text) if plain else None
     alone = len(cells) == 1 and frame.width > 2
     return (column, text) if alone and (_NOTE.match(text) or _PROSE.search(text[:200])) else None
@@ -93,7 +93,8 @@ def _stands_out(above: pl.DataFrame, cells: tuple[object, ...], column: int) -> 
     """Whether a label is no mere category: it stands among identifiers, or its row lacks them."""
     if above.height < 5:
         return False
-    lacking = (own for own, cell in zip(above, cells, strict=True) if cell is None)
+    lacking = (heading for heading, cell in zip(above, cells, strict=True) if cell is None)
     return above.to_series(column).n_unique() > max(4, above.height / 3) or any(
-        own.dtype == pl.String and not own.has_nulls() and is_word(own[-1]) for own in lacking
+        column.dtype == pl.String and not column.has_nulls() and is_word(column[-1])
+        for column in lacking
     )

@@ -49,12 +49,14 @@ class Header(NamedTuple):
         taken, names = set(typed), []
         given: dict[str, list[str]] = {}
         for name in typed:
-            own = given.setdefault(name, [])
-            numbered = (f"{name} ({n})" for n in count(len(own) + 1))
-            own.append(next(new for new in numbered if new not in taken) if own else name)
-            taken.add(own[-1])
-            names.append(own[-1])
-        return tuple(names), {name: tuple(own) for name, own in given.items() if len(own) > 1}
+            columns = given.setdefault(name, [])
+            numbered = (f"{name} ({n})" for n in count(len(columns) + 1))
+            columns.append(next(new for new in numbered if new not in taken) if columns else name)
+            taken.add(columns[-1])
+            names.append(columns[-1])
+        return tuple(names), {
+            name: tuple(columns) for name, columns in given.items() if len(columns) > 1
+        }
 
     def columns(self, rows: Sequence[Sequence[str]], names: Sequence[str]) -> dict[str, list[str]]:
         """The cells of `rows` that lie under each name."""
@@ -91,7 +93,9 @@ def find_header(rows: Sequence[list[str]], wanted: Sequence[str]) -> Header | No
             return False
         # A cell that is merged down may hold its name in both rows.
         twice = set(enumerate(rows[i - 1])) if numeric and i else set()
-        return all(seen[own] == 1 + (own in twice) for own in enumerate(rows[i]) if is_word(own[1]))
+        return all(
+            seen[pair] == 1 + (pair in twice) for pair in enumerate(rows[i]) if is_word(pair[1])
+        )
 
     def merit(i: int) -> tuple[int, int]:
         named = set(rows[i]) - {""}

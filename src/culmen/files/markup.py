@@ -60,7 +60,7 @@ def _sheet_member(archive: zipfile.ZipFile, title: str) -> str | None:
         ElementTree.fromstring(archive.read(members[name]))
         for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
     )
-    sheet = next(own for own in book.iterfind(".//{*}sheet") if own.get("name") == title)
+    sheet = next(sheet for sheet in book.iterfind(".//{*}sheet") if sheet.get("name") == title)
     key = next(value for name, value in sheet.items() if name.endswith("}id"))
     target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
     return members.get(posixpath.normpath(posixpath.join("/xl", target.lower()))[1:])

@@ -62,16 +62,16 @@ def _column(source: Files, chunks: list[Chunk], name: str, as_text: bool) -> pl.
         if not (source.options.missing and column.dtype.is_numeric()):
             return column
     cells = survey(chunks, name)
-    own = profile(cells)
-    if own.numeric and not as_text:
+    looks = profile(cells)
+    if looks.numeric and not as_text:
         remedy = ", or --categorical if the column holds categories"
         values = pl.concat([chunk.numbers(name, remedy) for chunk in chunks]).fill_nan(None)
         whole = values.count() and ((values == values.floor()) & (values.abs() < 2**53)).all()
         return values.cast(pl.Int64) if whole else values
     cells = cells.cast(pl.String)
-    if own.kind != "category" or cells.n_unique() > 1000:
+    if looks.kind != "category" or cells.n_unique() > 1000:
         return cells
     spelling = Spelling(cells, ())
     column = spelling.apply(cells).cast(pl.String)
-    source.note(filter(None, ["" if as_text else own.note, *spelling.notes()]))
+    source.note(filter(None, ["" if as_text else looks.note, *spelling.notes()]))
     return column

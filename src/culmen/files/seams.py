@@ -52,15 +52,21 @@ def _filled_above(filled: np.ndarray, row: int, most: int) -> list[int]:
 
 def _rows(frame: pl.DataFrame, allowed: Sequence[Sequence[str] | None]) -> np.ndarray:
     """The rows in which each cell is one of its column's texts; `None` allows anything."""
-    tests = [(own, texts) for own, texts in zip(frame, allowed, strict=False) if texts is not None]
+    tests = [
+        (column, texts) for column, texts in zip(frame, allowed, strict=False) if texts is not None
+    ]
     # A column that was parsed as numbers held no word, which spares most blocks the search.
-    if any(own.dtype != pl.String and any(texts) for own, texts in tests):
+    if any(column.dtype != pl.String and any(texts) for column, texts in tests):
         return np.empty(0, np.int64)
     rows = np.arange(frame.height)
-    for own, texts in sorted(tests, key=lambda test: not any(test[1])):
+    for column, texts in sorted(tests, key=lambda test: not any(test[1])):
         if not len(rows):
             break
-        cells = (own if len(rows) == len(own) else own.gather(rows)).cast(pl.String).fill_null("")
+        cells = (
+            (column if len(rows) == len(column) else column.gather(rows))
+            .cast(pl.String)
+            .fill_null("")
+        )
         bare = cells.str.strip_chars(_AROUND).str.to_lowercase()
         rows = rows[bare.is_in([text.strip(_AROUND).lower() for text in texts]).to_numpy()]
     return rows

@@ -60,17 +60,17 @@ class _Aligned(NamedTuple):
 
     def align(self, chunk: Chunk) -> Chunk:
         frame, old = chunk.frame, chunk.notation
-        own = {
+        columns = {
             key: pl.repeat(value, frame.height, dtype=pl.String, eager=True)
             for key, value in self.folders.items()
         }
-        own |= frame.to_dict()
+        columns |= frame.to_dict()
         marks, units = (
             {name: table[theirs] for name, theirs in self.names.items() if theirs in table}
             for table in (old.marks, old.units)
         )
         return chunk._replace(
-            frame=pl.DataFrame({name: own[theirs] for name, theirs in self.names.items()}),
+            frame=pl.DataFrame({name: columns[theirs] for name, theirs in self.names.items()}),
             notation=old._replace(marks=marks, units=units),
         )
 
@@ -90,7 +90,9 @@ class Files:
             self._files = [file for path in paths for file in self._expand(os.fspath(path))]
             if not self._files:
                 raise DataError("Name at least one file.")
-            self.name = ", ".join(dict.fromkeys(map(_shown, paths[:3]))) + " ..." * (len(paths) > 3)
+            self.name = ", ".join(dict.fromkeys(map(_shown, paths[:3])))
+            if len(paths) > 3:
+                self.name += " ..."
             self._first = self._open(self._files[0])
             self.names = tuple(dict.fromkeys([*self._first.names, *self._files[0].folders]))
             self.row_labels: frozenset[str] = self._first.row_labels
@@ -98,8 +100,8 @@ class Files:
             self.repeats: dict[str, tuple[str, ...]] = self._first.repeats
             """From a name that the header repeats to those columns' own names in `names`."""
             self.note(
-                f"The name {name!r} is repeated, so its columns are called {listing(own)}."
-                for name, own in self.repeats.items()
+                f"The name {name!r} is repeated, so its columns are called {listing(columns)}."
+                for name, columns in self.repeats.items()
             )
             self._start()
         except BaseException:
@@ -118,7 +120,9 @@ class Files:
 
     def with_repeats(self, names: Iterable[str]) -> list[str]:
         """The columns that a user's names stand for: all of them, where the header repeats one."""
-        return list(dict.fromkeys(own for name in names for own in self.repeats.get(name, [name])))
+        return list(
+            dict.fromkeys(column for name in names for column in self.repeats.get(name, [name]))
+        )
 
     def note(self, notes: Iterable[str]) -> None:
         self.notes.update(dict.fromkeys(notes))
@@ -180,11 +184,13 @@ class Files:
                 yield _Aligned(piece, names, folders)
             done += weight
 
-    def _align(self, file: _File, own: Sequence[str], spare: frozenset[str]) -> dict[str, str]:
-        places = match(self.names, own)
-        names = {name: own[j] for name, j in zip(self.names, places, strict=True) if j is not None}
+    def _align(self, file: _File, header: Sequence[str], spare: frozenset[str]) -> dict[str, str]:
+        places = match(self.names, header)
+        names = {
+            name: header[j] for name, j in zip(self.names, places, strict=True) if j is not None
+        }
         used = spare.union(names.values())
-        extra = [name for j, name in enumerate(own) if name not in used and name != unnamed(j)]
+        extra = [name for j, name in enumerate(header) if name not in used and name != unnamed(j)]
         if odd := [name for name in self.names if name not in names] + extra:
             raise DataError(
                 f"{file.name} and {self._files[0].name} must have the same columns, but only one "

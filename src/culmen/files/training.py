@@ -152,12 +152,16 @@ class Training:
         for name in names:
             if name not in roles and name not in verdicts:
                 self.left_out[name] = "excluded" if name in excluded else "not in --features"
-        profiles = {name: own.profile for name, own in verdicts.items() if not own.provisional}
+        profiles = {
+            name: verdict.profile for name, verdict in verdicts.items() if not verdict.provisional
+        }
         for name in list(self.left_out)[:_BYSTANDERS]:
             profiles[name] = profile(survey(head, name))
         rows = self._survey(head, profiles)
         found = review(rows)
-        unmeasured = {own.name for own in rows.columns if not own.present[rows.codes >= 0].any()}
+        unmeasured = {
+            column.name for column in rows.columns if not column.present[rows.codes >= 0].any()
+        }
         aside = found.set_aside | dict.fromkeys(self.source.row_labels, "identifier")
         for name, verdict in verdicts.items():
             reason = verdict.reason or aside.get(name)
@@ -202,11 +206,11 @@ class Training:
         labels = self.labels.apply(pl.concat([chunk.text(self.target) for chunk in head]))
         return Survey(columns, text_column(labels), self.weights is not None)
 
-    def _settle_kind(self, head: list[Chunk], name: str, own: Profile, found: Review) -> None:
-        self.source.note(filter(None, [own.note]))
+    def _settle_kind(self, head: list[Chunk], name: str, looks: Profile, found: Review) -> None:
+        self.source.note(filter(None, [looks.note]))
         # Measurements padded with zeros look like codes, until the user asks for them.
-        padded = own.kind == "label" and head[0].text(name).str.contains(NUMBER).all()
-        if (own.numeric and found.roles.get(name) != "category") or padded:
+        padded = looks.kind == "label" and head[0].text(name).str.contains(NUMBER).all()
+        if (looks.numeric and found.roles.get(name) != "category") or padded:
             self.numbers.append(name)
             cells = head[0].frame[name].head(2000).cast(pl.Float64, strict=False).drop_nulls()
             if len(cells) >= 50 and cells.is_in([float(code) for code in range(8)]).all():
@@ -328,7 +332,7 @@ def _spelt(spelling: Spelling, chunk: Chunk) -> Distinct:
 
 
 def _named(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
-    return pick([own for own in split_list(patterns, names) if "*" not in own], names)
+    return pick([pattern for pattern in split_list(patterns, names) if "*" not in pattern], names)
 
 
 def _require_classes(labels: pl.Series) -> None:

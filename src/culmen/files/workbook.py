@@ -61,7 +61,7 @@ class Workbook:
         self.notes = [f"{name}: {note}." for note in header.notes]
         if len(titles) > 1:
             self.notes.append(f"{name}: reading the sheet {title!r}.")
-        down = [own for own in merges if header.body <= own.start < own.stop - 1]
+        down = [merge for merge in merges if header.body <= merge.start < merge.stop - 1]
         frame = _merged_down(cells, down, left)[header.body :]
         frame = _without_spare_formulas(frame) if failing or failures else frame
         if down:

@@ -74,7 +74,7 @@ def _require_culmen(client: Any) -> None:
     ask = partial(pkgutil.resolve_name, "culmen:__version__")
     with _explained():
         answers = client.run(ask, on_error="return")
-        found = {f"worker at {address}": own for address, own in answers.items()}
+        found = {f"worker at {address}": answer for address, answer in answers.items()}
         try:
             found["scheduler"] = client.run_on_scheduler(ask)
         except (ImportError, AttributeError) as error:

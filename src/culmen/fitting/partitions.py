@@ -85,7 +85,7 @@ class Partitions(Source):
                 "Dask's blocks must be dense. Give sparse ones to partial_fit, in turn."
             )
         self._blocks, self._lengths = pieces(X, not any(map(is_dask, given)))
-        self._given, self._columns = given, [self._beside(own) for own in given]
+        self._given, self._columns = given, [self._beside(column) for column in given]
         if not (isinstance(y, str) or is_dask(y)):
             self._truths = False
 
@@ -94,20 +94,20 @@ class Partitions(Source):
         if isinstance(column, str) or np.isscalar(column):
             return [column] * len(self._blocks)
         if is_dask(column):
-            own, lengths = pieces(column, alone=False)
+            blocks, lengths = pieces(column, alone=False)
             unknown = lengths is None or self._lengths is None
-            if len(own) == len(self._blocks) and (
+            if len(blocks) == len(self._blocks) and (
                 self._trusting if unknown else lengths == self._lengths
             ):
-                return own
-            lengths = lengths or _count(own)
+                return blocks
+            lengths = lengths or _count(blocks)
         else:
             column = as_column(in_memory(None, column)[1], "y and sample_weight")
-            own, lengths = [], [len(column)]
+            blocks, lengths = [], [len(column)]
         edges, starts = self._edges, np.cumsum([0, *lengths])
         if starts[-1] != edges[-1]:
             raise DataError(f"There are {edges[-1]:,} rows but {starts[-1]:,} labels or weights.")
-        if not own:
+        if not blocks:
             return [shared(_rows(column, start, stop)) for start, stop in pairwise(edges)]
 
         def span(start: int, stop: int) -> Any:
@@ -115,7 +115,7 @@ class Partitions(Source):
                 np.flatnonzero((starts[1:] > start) & (starts[:-1] < stop)) if stop > start else [0]
             )
             first = starts[found[0]]
-            return dask.delayed(_span)(start - first, stop - first, *(own[i] for i in found))
+            return dask.delayed(_span)(start - first, stop - first, *(blocks[i] for i in found))
 
         return [span(start, stop) for start, stop in pairwise(edges)]
 
@@ -161,7 +161,7 @@ class Partitions(Source):
         run = shared(partial(_run, work, self._read, labelled, self._truths))
         join = shared(partial(_join, merge))
         blocks = enumerate(zip(self._blocks, *self._columns, strict=True))
-        level = [dask.delayed(call)(run, i, starts[i], *own) for i, own in blocks]
+        level = [dask.delayed(call)(run, i, starts[i], *inputs) for i, inputs in blocks]
         while len(level) > 1:
             groups = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)]
             level = [dask.delayed(call)(join, *group) for group in groups]
@@ -174,13 +174,13 @@ class Partitions(Source):
                 raise error from None
         except _Undecided:
             pairs = zip(self._blocks, self._columns[0], strict=True)
-            self._truths = all(dask.compute(*(dask.delayed(_only_truths)(*own) for own in pairs)))
+            self._truths = all(dask.compute(*(dask.delayed(_only_truths)(*pair) for pair in pairs)))
             return self.fold(work, merge, placed)
         except _Misaligned:
             if not self._trusting:
                 raise DataError("The partitions changed length between passes.") from None
             self._trusting = False
-            self._columns = [self._beside(own) for own in self._given]
+            self._columns = [self._beside(column) for column in self._given]
             return self.fold(work, merge, placed)
         return result
 

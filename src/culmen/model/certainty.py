@@ -94,7 +94,7 @@ def _footing(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     )
     if not found or None in found:
         return cases * spare, spare * df, np.ones(len(rows))
-    squares, parameters = (sum(own[i] for own in found if own) for i in (0, 1))
+    squares, parameters = (sum(pair[i] for pair in found if pair) for i in (0, 1))
     others = (priors > 0) & ~np.eye(len(rows), dtype=bool)
     nearest = np.maximum(np.where(others, squares, np.inf).min(axis=1), 1e-300)
     pooled = df if kind == "linear" else 2 * df

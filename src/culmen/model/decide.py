@@ -83,8 +83,8 @@ def verdicts(
 
     def fill(part: Values, rows: slice) -> None:
         likeliest = probabilities[rows].argmax(axis=1)
-        own = model.typicality(part, 1)[np.arange(part.count), likeliest]
-        typicality[rows] = np.where(model.impossible(part).any(axis=1), 0.0, own)
+        fit = model.typicality(part, 1)[np.arange(part.count), likeliest]
+        typicality[rows] = np.where(model.impossible(part).any(axis=1), 0.0, fit)
         status[rows][typicality[rows] < ATYPICAL] = STATUSES.index("atypical")
         status[rows][~model.has_data(part)] = STATUSES.index("no_data")
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import hermite_e
 
 from culmen import limits
-from culmen.families.base import Moments
+from culmen.families.density import Moments
 from culmen.families.registry import measured_columns
 from culmen.model.model import Model
 from culmen.model.term import Term
@@ -37,7 +37,7 @@ def _follow_categories(term: Term, c: int, rows: np.ndarray, rng: np.random.Gene
     """Draw the numbers again, given the categories, under a joint term of both."""
     joint = term.density.joint
     assert joint is not None and term.transforms is not None
-    coded = np.array([isinstance(own, Lookup) for own in term.transforms])
+    coded = np.array([isinstance(transform, Lookup) for transform in term.transforms])
     matrix = joint.covariance[0 if joint.shared else c]
     slopes = np.linalg.solve(matrix[np.ix_(coded, coded)], matrix[np.ix_(coded, ~coded)])
     free, given = (

@@ -7,10 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from culmen.errors import DataError
-from culmen.families.base import Context, Estimate, named, ratio
+from culmen.families.base import named, ratio
 from culmen.families.categorical import Categorical
 from culmen.families.recipe import Recipe
 from culmen.families.registry import blocks, continuous_columns
+from culmen.families.summary import Context, Estimate
 from culmen.model import indicators
 from culmen.model.extent import by_name
 from culmen.model.model import Model, Unmeasured
@@ -52,7 +53,9 @@ def estimate(
     terms: list[Term] = []
     notes: list[str] = []
     observed: dict[int, np.ndarray] = {}
-    joined = {schema.names.index(name) for name, own in summary.indicators.items() if len(own) > 1}
+    joined = {
+        schema.names.index(name) for name, levels in summary.indicators.items() if len(levels) > 1
+    }
     for family, columns in blocks(schema):
         block, whole = summary.blocks[family.name], len(columns) == len(schema.names)
         is_joint = bool(summary.indicators) and not family.has_levels
@@ -111,8 +114,8 @@ def _term(
     def over(density: Any, places: np.ndarray) -> Term:
         every = len(places) == len(columns) and found.spares is None
         kept = tuple(columns) if every else tuple(columns[j] for j in places)
-        own = None if transforms is None else tuple(transforms[j] for j in places)
-        return Term(kept, density, own, describes=transforms is None)
+        picked = None if transforms is None else tuple(transforms[j] for j in places)
+        return Term(kept, density, picked, describes=transforms is None)
 
     term = over(found.density, found.columns)
     if found.spares is None:
@@ -127,8 +130,8 @@ def _as_pictures(term: Term, joined: set[int]) -> list[Term]:
         return [replace(term, weight=0.0)]
     tables, terms = dict(zip(term.columns, shares, strict=True)), []
     for weight, columns in [(0.0, tables.keys() & joined), (1.0, tables.keys() - joined)]:
-        if own := tuple(sorted(columns)):
-            terms.append(Term(own, Categorical(tuple(tables[j] for j in own)), weight=weight))
+        if chosen := tuple(sorted(columns)):
+            terms.append(Term(chosen, Categorical(tuple(tables[j] for j in chosen)), weight=weight))
     return terms
 
 

@@ -42,9 +42,9 @@ class Extent(NamedTuple):
         """Rows too few to have limits of their own take the other part's margins."""
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         with np.errstate(invalid="ignore"):
-            below = np.array([own.low - own.floor for own in (self, other)])
-            above = np.array([own.ceiling - own.high for own in (self, other)])
-        below, above = (np.where(np.isfinite(own), own, np.inf) for own in (below, above))
+            below = np.array([part.low - part.floor for part in (self, other)])
+            above = np.array([part.ceiling - part.high for part in (self, other)])
+        below, above = (np.where(np.isfinite(margin), margin, np.inf) for margin in (below, above))
         floor = np.where(np.isinf(below), low - below.min(axis=0), [self.floor, other.floor])
         ceiling = np.where(np.isinf(above), high + above.min(axis=0), [self.ceiling, other.ceiling])
         return Extent(low, high, floor.min(axis=0), ceiling.max(axis=0))

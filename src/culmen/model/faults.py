@@ -4,7 +4,7 @@ import numpy as np
 
 from culmen.errors import CellError, DataError
 from culmen.expr.cells import LARGEST_CELL
-from culmen.families.base import Support
+from culmen.families.family import Support
 from culmen.families.normal.common import LARGEST
 from culmen.families.registry import blocks, family_of
 from culmen.kernels.threads import spans

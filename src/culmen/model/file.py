@@ -165,10 +165,10 @@ def _check(model: Model) -> None:
     for ends in (model.ranges, model.limits):
         if not ends.keys() <= set(schema.names) or any(a > b for a, b in ends.values()):
             raise ValueError("`ranges` and `limits` need a low and a high end for known columns")
-    for name, own in model.indicators.items():
+    for name, known in model.indicators.items():
         if (
             recipe.kind != "linear"
-            or list(own) != sorted(set(own) & set(schema.levels.get(name, ())))
+            or list(known) != sorted(set(known) & set(schema.levels.get(name, ())))
             or name not in schema.levels
         ):
             raise ValueError("`indicators` must list the levels of a linear model's categories")

@@ -38,8 +38,8 @@ def _stack(what: str, given: Any, classes: Sequence[Label], keys: list[Any] | No
         value = given[label]
         if keys and is_a(value, "pandas", "DataFrame") and set(value.columns) == set(keys):
             value = value.loc[keys, keys]
-        elif keys and (own := _keys(value)):
-            if set(own) != set(keys):
+        elif keys and (names := _keys(value)):
+            if set(names) != set(keys):
                 raise DataError(f"{what} of class {label!r} must name exactly {listing(keys)}.")
             value = [value[key] for key in keys]
         rows.append(value)

@@ -75,12 +75,12 @@ class Grouped(Record, frozen=True):
         levels = {self.by: set(self.groups)}
         for model in self.models:
             families.update(zip(model.schema.names, model.schema.families, strict=True))
-            for name, own in model.schema.levels.items():
-                levels.setdefault(name, set()).update(own)
+            for name, known in model.schema.levels.items():
+                levels.setdefault(name, set()).update(known)
         named = self.models[0].schema.named
         # Columns without names are found by position, so none may be dropped.
         names = tuple(name for name in self.columns if name in families or not named)
-        ordered = {name: tuple(sorted(own)) for name, own in levels.items()}
+        ordered = {name: tuple(sorted(known)) for name, known in levels.items()}
         return Schema(
             names, tuple(families.get(name, NORMAL.name) for name in names), ordered, named
         )
@@ -115,23 +115,23 @@ class Grouped(Record, frozen=True):
                 yield model, rows, conformed(values.take(rows), self.schema, model.schema)
 
     def _each(self, values: Values, fill: Callable[[Model, np.ndarray, Values], None]) -> None:
-        for model, rows, own in self.route(values):
+        for model, rows, part in self.route(values):
             with located(rows):
-                fill(model, rows, own)
+                fill(model, rows, part)
 
     def _table(self, values: Values, compute: Callable[[Model, Values], np.ndarray]) -> np.ndarray:
         out = np.full((values.count, len(self.classes)), np.nan)
 
-        def fill(model: Model, rows: np.ndarray, own: Values) -> None:
+        def fill(model: Model, rows: np.ndarray, part: Values) -> None:
             out[rows] = 0.0
-            out[rows[:, None], self.places(model)] = compute(model, own)
+            out[rows[:, None], self.places(model)] = compute(model, part)
 
         self._each(values, fill)
         return out
 
     def posterior(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """(rows, classes): 0 for a class that the row's group lacks, NaN for an unseen group."""
-        return self._table(values, lambda model, own: model.posterior(own, n_jobs=n_jobs))
+        return self._table(values, lambda model, part: model.posterior(part, n_jobs=n_jobs))
 
     def likeliest(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """The index of each row's most probable class, or -1 for an unseen group."""
@@ -140,7 +140,7 @@ class Grouped(Record, frozen=True):
 
     def typicality(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """Laid out as `posterior` is."""
-        return self._table(values, lambda model, own: model.typicality(own, n_jobs))
+        return self._table(values, lambda model, part: model.typicality(part, n_jobs))
 
     def decide(
         self, values: Values, certainty: float = 0.0, costs: Any = None, n_jobs: int | None = None
@@ -151,13 +151,11 @@ class Grouped(Record, frozen=True):
         status = np.full(values.count, calls.STATUSES.index("no_model"), np.uint32)
         found = calls.Verdicts(np.full(allowed.shape, np.nan), np.ones(values.count), status)
 
-        def fill(model: Model, rows: np.ndarray, own: Values) -> None:
-            cells, part = (
-                (rows[:, None], self.places(model)),
-                calls.verdicts(model, own, certainty, n_jobs),
-            )
+        def fill(model: Model, rows: np.ndarray, part: Values) -> None:
+            cells = rows[:, None], self.places(model)
+            verdicts = calls.verdicts(model, part, certainty, n_jobs)
             found.probabilities[rows] = 0.0
-            found.probabilities[cells], found.typicality[rows], status[rows] = part
+            found.probabilities[cells], found.typicality[rows], status[rows] = verdicts
             allowed[cells] = model.priors > 0
 
         self._each(values, fill)

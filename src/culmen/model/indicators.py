@@ -38,15 +38,19 @@ def few_levels(schema: Schema, tallies: Sequence[np.ndarray]) -> Indicators:
 
 def union(first: Indicators, second: Indicators) -> Indicators:
     both = {
-        name: tuple(sorted({*own, *second[name]})) for name, own in first.items() if name in second
+        name: tuple(sorted({*levels, *second[name]}))
+        for name, levels in first.items()
+        if name in second
     }
     return {name: levels for name, levels in both.items() if len(levels) <= MOST_LEVELS}
 
 
 def coded(indicators: Mapping[str, Sequence[str]]) -> list[tuple[str, str | None]]:
     """The category and level of each 0/1 column; `None` for a column of zeros."""
-    levels: dict[str, Sequence[str | None]] = {name: own[1:] for name, own in indicators.items()}
-    return [(name, level) for name, own in levels.items() for level in own or [None]]
+    levels: dict[str, Sequence[str | None]] = {
+        name: known[1:] for name, known in indicators.items()
+    }
+    return [(name, level) for name, known in levels.items() for level in known or [None]]
 
 
 def inputs(schema: Schema, indicators: Indicators) -> tuple[list[int], list[Transform]]:
@@ -55,15 +59,17 @@ def inputs(schema: Schema, indicators: Indicators) -> tuple[list[int], list[Tran
     transforms: list[Transform] = [UNCHANGED] * len(columns)
     for name, level in coded(indicators):
         columns.append(schema.names.index(name))
-        transforms.append(Lookup(tuple(float(own == level) for own in schema.levels[name])))
+        transforms.append(Lookup(tuple(float(other == level) for other in schema.levels[name])))
     return columns, transforms
 
 
 def places(schema: Schema, indicators: Indicators, term: Term) -> np.ndarray:
     """Where a term's inputs are among the joint moments."""
-    every = [(j, astuple(own)) for j, own in zip(*inputs(schema, indicators), strict=True)]
+    every = [
+        (j, astuple(transform)) for j, transform in zip(*inputs(schema, indicators), strict=True)
+    ]
     wanted = zip(term.columns, term.transforms or (), strict=True)
-    return np.array([every.index((j, astuple(own))) for j, own in wanted])
+    return np.array([every.index((j, astuple(transform))) for j, transform in wanted])
 
 
 def recoding(numeric: int, old: Indicators, new: Indicators) -> Recoding:
@@ -74,7 +80,7 @@ def recoding(numeric: int, old: Indicators, new: Indicators) -> Recoding:
     )
     shift, like = np.zeros(len(matrix)), np.arange(len(matrix))
     for at, (name, level) in enumerate(after, numeric):
-        family = [j for j, (own, _) in enumerate(before, numeric) if own == name]
+        family = [j for j, (category, _) in enumerate(before, numeric) if category == name]
         like[at] = family[0]
         if level is not None and (name, level) in before:
             matrix[at, numeric + before.index((name, level))] = 1.0

@@ -296,16 +296,16 @@ class Model(Record, frozen=True):
         """Which rows hold a value that the model uses. In a composition, 0 is no draw."""
         found = np.zeros(values.count, bool)
         for draws, columns in self._used_by_kind:
-            own = values if len(columns) == values.width else values.select(columns)
+            part = values if len(columns) == values.width else values.select(columns)
             if draws:
-                starts, _, numbers = own.csr()
+                starts, _, numbers = part.csr()
                 drawn = np.append(0, np.cumsum(numbers[starts[0] : starts[-1]] > 0))
                 found |= np.diff(drawn[starts - starts[0]]) > 0
             else:
                 # Most rows show a value in the first column, and need no second look.
-                found |= ~np.isnan(own.select(np.zeros(1, np.int64)).dense()[:, 0])
+                found |= ~np.isnan(part.select(np.zeros(1, np.int64)).dense()[:, 0])
                 rest = np.flatnonzero(~found)
-                found[rest] = ~np.isnan(own.dense(rest)).all(axis=1)
+                found[rest] = ~np.isnan(part.dense(rest)).all(axis=1)
         return found
 
     @cached_property
@@ -321,7 +321,7 @@ class Model(Record, frozen=True):
         out = self._combined_tails(values)
         blind = {c: self.blind_columns(c) for group in self.unmeasured for c in group.classes}
         for columns in set(blind.values()):
-            classes = [c for c, own in blind.items() if own == columns]
+            classes = [c for c, lacking in blind.items() if lacking == columns]
             out[classes] = self._combined_tails(values.without(np.array(columns)))[classes]
         return out
 

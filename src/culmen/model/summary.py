@@ -9,10 +9,11 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from culmen.families.base import Placement, placed
+from culmen.families.base import placed
 from culmen.families.normal.em import OpenMoments
 from culmen.families.normal.joint import JointMoments
 from culmen.families.registry import NORMAL, blocks
+from culmen.families.summary import Placement
 from culmen.model import indicators
 from culmen.model.extent import Extent, Extremes
 from culmen.model.indicators import Indicators
@@ -81,7 +82,7 @@ class Summary(Record, frozen=True):
         same = self.classes == other.classes
         classes = self.classes if same else sort_classes(self.classes + other.classes)
         coding = indicators.union(self.indicators, other.indicators)
-        first, second = (own.over(schema, classes).coded_as(coding) for own in (self, other))
+        first, second = (part.over(schema, classes).coded_as(coding) for part in (self, other))
         blocks = {
             family: block.opened().merge(second.blocks[family].opened())
             for family, block in first.blocks.items()

@@ -32,13 +32,18 @@ class StandIns(Record, frozen=True):
 
         One that says the very same is listed once for each source, as it leaves nothing to fill.
         """
-        sets, density = [set(own) for own in self.sources], self.term.density.joint
+        sets, density = [set(places) for places in self.sources], self.term.density.joint
         assert density is not None
         matrix = density.covariance[0, -len(sets) :, -len(sets) :]
         same = matrix**2 > 0.99999 * np.outer(matrix.diagonal(), matrix.diagonal())
         return [
-            [i for i in range(at) if sets[i] & own for _ in range(len(own) if same[i, at] else 1)]
-            for at, own in enumerate(sets)
+            [
+                i
+                for i in range(at)
+                if sets[i] & places
+                for _ in range(len(places) if same[i, at] else 1)
+            ]
+            for at, places in enumerate(sets)
         ]
 
     def needed(self, values: Values) -> tuple[np.ndarray, Columns]:
@@ -93,8 +98,8 @@ class Term(Record, frozen=True):
 
     def inputs(self, values: Values) -> Values:
         """What the density sees of rows that match the model's schema."""
-        own = values if values.width == self._prefix else values.select(self.index)
-        return own if self.transforms is None else self._transformer(own)
+        picked = values if values.width == self._prefix else values.select(self.index)
+        return picked if self.transforms is None else self._transformer(picked)
 
     @property
     def widest(self) -> Term:
@@ -142,10 +147,12 @@ class Term(Record, frozen=True):
             raise ValueError("a term names a column that the model lacks")
         if self.transforms is not None and len(self.transforms) != len(self.columns):
             raise ValueError("a term needs one transform for each column")
-        for own in self.transforms or ():
-            if isinstance(own, Power) and not (own.scale > 0 and 0 <= own.power <= 2):
+        for transform in self.transforms or ():
+            if isinstance(transform, Power) and not (
+                transform.scale > 0 and 0 <= transform.power <= 2
+            ):
                 raise ValueError("a transform has an impossible scale or power")
-            if self.describes and not isinstance(own, Power):
+            if self.describes and not isinstance(transform, Power):
                 raise ValueError("a describing term has a transform that cannot be undone")
         if not 0 <= self.weight <= 1e6:
             raise ValueError("a term has an impossible weight")

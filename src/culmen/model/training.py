@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from culmen.errors import DataError
-from culmen.families.base import Family
+from culmen.families.family import Family
 from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL
 from culmen.tables import cells
 from culmen.tables.batch import Batch

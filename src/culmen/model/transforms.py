@@ -98,8 +98,10 @@ class Transformer:
 
     def __init__(self, transforms: tuple[Transform, ...]) -> None:
         # Other transforms begin from a plain copy.
-        powers = [own if isinstance(own, Power) else UNCHANGED for own in transforms]
-        self.terms = np.array([(own.centre, own.scale, own.power) for own in powers])
+        powers = [
+            transform if isinstance(transform, Power) else UNCHANGED for transform in transforms
+        ]
+        self.terms = np.array([(power.centre, power.scale, power.power) for power in powers])
         self.bins = [
             (j, np.array(t.edges)) for j, t in enumerate(transforms) if isinstance(t, Bins)
         ]

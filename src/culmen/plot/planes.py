@@ -65,9 +65,11 @@ def _contours(
     for j, values in zip(pair, drawn.T, strict=True):
         inner = np.quantile(values, np.linspace(0.005, 0.995, 40))
         pad = 0.5 * np.ptp(inner)
-        own = np.unique([*inner, *np.linspace(inner[0] - pad, inner[-1] + pad, 90)])
+        grid_line = np.unique([*inner, *np.linspace(inner[0] - pad, inner[-1] + pad, 90)])
         support = subject.support(j)
-        nodes.append(np.unique([0, 1, *support.nearest(own)]) if support.discrete else own)
+        nodes.append(
+            np.unique([0, 1, *support.nearest(grid_line)]) if support.discrete else grid_line
+        )
     if min(map(len, nodes)) < 2:
         return
     grid = np.meshgrid(*nodes)
@@ -124,7 +126,7 @@ def regions(
     chances, fit, _ = verdicts(subject.model, rows)
     # By how much the odds fall short, held within bounds so that its contour can be drawn.
     short = required_odds(subject.model, certainty)[chances.argmax(axis=1)] - log_odds(chances)
-    short, fit = (own.reshape(grid[0].shape) for own in (np.clip(short, -5, 5), fit))
+    short, fit = (field.reshape(grid[0].shape) for field in (np.clip(short, -5, 5), fit))
     chances = chances.reshape(*grid[0].shape, -1)
     keys: list[style.Entry] = []
     if (short > 0).any():
@@ -141,8 +143,8 @@ def regions(
         # Each name goes deep inside its region, toward where the rows are.
         likeliest = chances.argmax(axis=-1)
         for c in subject.shown:
-            if (own := likeliest == c).mean() > 0.002:
-                at = (distance_transform_edt(np.pad(own, 1))[1:-1, 1:-1] * fit**0.1).argmax()
+            if (region := likeliest == c).mean() > 0.002:
+                at = (distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1] * fit**0.1).argmax()
                 _tag(ax, subject, c, grid[0].flat[at], grid[1].flat[at])
     return scatter(ax, subject, subject.rows[:, chosen], new, keys, tagged=False)
 
@@ -193,8 +195,10 @@ def _posterior_curves(
         ax.axvline(edge, color=style.GREY, ls=":", lw=1)
     rug = thinned(subject.codes, MOST_POINTS)
     for order, c in enumerate(subject.shown):
-        own = called & (chances.argmax(axis=1) == c)
-        ax.fill_between(x, 0, 1, where=own, color=subject.looks[c].colour, alpha=0.15, linewidth=0)
+        region = called & (chances.argmax(axis=1) == c)
+        ax.fill_between(
+            x, 0, 1, where=region, color=subject.looks[c].colour, alpha=0.15, linewidth=0
+        )
         peak = [int((chances[:, c] * fit).argmax())]
         ax.plot(x, chances[:, c], markevery=peak, **subject.looks[c].dots(lined=True))
         values = subject.rows[rug[subject.codes[rug] == c], j]
@@ -255,10 +259,10 @@ def scatter(
     look |= {"markersize": 4.2 if len(kept) < 600 else 3, "alpha": 0.4 if crowded else 0.7}
     entries = subject.entries()
     for c in subject.shown:
-        own = points[codes == c]
-        ax.plot(*own.T, marker=subject.looks[c].marker, color=subject.looks[c].colour, **look)
-        if crowded and tagged and len(own):
-            middle = np.clip(own, *np.quantile(own, [0.1, 0.9], axis=0)).mean(axis=0)
+        members = points[codes == c]
+        ax.plot(*members.T, marker=subject.looks[c].marker, color=subject.looks[c].colour, **look)
+        if crowded and tagged and len(members):
+            middle = np.clip(members, *np.quantile(members, [0.1, 0.9], axis=0)).mean(axis=0)
             _tag(ax, subject, c, *middle)
     if (codes < 0).any():
         look |= {"markeredgewidth": 0.7, "alpha": 0.8}

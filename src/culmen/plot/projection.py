@@ -95,8 +95,8 @@ def _histograms(
 ) -> Axes:
     edges = bin_edges(scores, subject.codes)
     for c in subject.shown:
-        own = (subject.codes == c) & np.isfinite(scores)
-        histogram(ax, scores[own], subject.weights[own], edges, subject.looks[c])
+        members = (subject.codes == c) & np.isfinite(scores)
+        histogram(ax, scores[members], subject.weights[members], edges, subject.looks[c])
         if c in centres:
             look = subject.looks[c].dots(9)
             ax.plot(centres[c], 0, mec=style.INK, zorder=4, clip_on=False, **look)

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from culmen.errors import DataError, listing
-from culmen.families.base import Support
+from culmen.families.family import Support
 from culmen.families.recipe import Kind
 from culmen.families.registry import family_of
 from culmen.model import describe
@@ -138,8 +138,8 @@ class Subject:
 
     def measured(self, j: int, c: int) -> tuple[np.ndarray, np.ndarray]:
         """A class's values in one column, and their weights."""
-        own = (self.codes == c) & np.isfinite(self.rows[:, j])
-        return self.rows[own, j], self.weights[own]
+        members = (self.codes == c) & np.isfinite(self.rows[:, j])
+        return self.rows[members, j], self.weights[members]
 
     def limits(self, j: int, point: float | None = None) -> tuple[float, float]:
         """The range of a column's rows, or else of the model's, widened to hold `point`."""

@@ -60,7 +60,8 @@ def _form(model: Model, slots: dict[Any, int]) -> dict[str, Any]:
         # JSON has no infinity, and null stands for it.
         "required": {
             str(level): [
-                None if math.isinf(own) else own for own in required_odds(model, level).tolist()
+                None if math.isinf(needed) else needed
+                for needed in required_odds(model, level).tolist()
             ]
             for level in CERTAINTIES
         },

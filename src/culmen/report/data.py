@@ -13,7 +13,7 @@ from culmen.families.normal.independent import ColumnMoments
 from culmen.report import pictures, words
 from culmen.report.page import MOST_ROWS, Part
 from culmen.text.document import Bullets, Facts, Heading, Mark, Styled, Table
-from culmen.text.words import amount, lead, number, percent, series, short_names
+from culmen.text.words import amount, number, percent, series, short_names
 
 if TYPE_CHECKING:
     from culmen.study.result import Study
@@ -67,8 +67,9 @@ def used(
         table = [[series(names, 20), why] for why, names in list(by_reason.items())[:MOST_ROWS]]
         found.append(Table(["Columns left out", "Why"], "ll", table, len(by_reason)))
     if said := list(dict.fromkeys([*notes, *result.notes])):
-        more = [f"And {len(said) - MOST_ROWS:,} more."] * (len(said) > MOST_ROWS)
-        found += [Heading("Notes"), Bullets([*said[:MOST_ROWS], *more])]
+        if len(said) > MOST_ROWS:
+            said[MOST_ROWS:] = [f"And {len(said) - MOST_ROWS:,} more."]
+        found += [Heading("Notes"), Bullets(said)]
     return found
 
 
@@ -99,20 +100,18 @@ def distances(result: Study, separation: Separation) -> Table:
     marks, groups = words.marks(result), short_names(list(result.parts))
     found, ranked = separation.distances, bool(separation.rankings)
     if not result.by:
-        found = sorted(found, key=lambda own: np.nan_to_num(own.distance, nan=np.inf))
+        found = sorted(found, key=lambda pair: np.nan_to_num(pair.distance, nan=np.inf))
     named = not result.by or len(result.classes) > 2
-    rows: list[list[str | Mark]] = [
-        [
-            *([groups[own.group]] if result.by else []),
-            *[marks[own.first], marks[own.second]] * named,
-            number(own.distance, ".2f"),
-            f"{own.low:.2f} to {own.high:.2f}" if own.low == own.low else "too few rows",
-            *[lead(own.ranks_first)] * ranked,
-        ]
-        for own in found[: MOST_ROWS if result.by else _MOST_PAIRS]
-    ]
-    names = [*filter(None, [result.by]), *["Between", "and"] * named]
-    numbers = ["Distance", "95% interval", *["Ranks first"] * ranked]
+    rows: list[list[str | Mark]] = []
+    for pair in found[: MOST_ROWS if result.by else _MOST_PAIRS]:
+        rows.append([groups[pair.group]] if result.by else [])
+        if named:
+            rows[-1] += [marks[pair.first], marks[pair.second]]
+        rows[-1] += pair.cells(ranked)
+    names = [result.by] if result.by else []
+    if named:
+        names += ["Between", "and"]
+    numbers = ["Distance", "95% interval", "Ranks first"][: 3 if ranked else 2]
     return Table([*names, *numbers], "l" * len(names) + "r" * len(numbers), rows, len(found))
 
 
@@ -124,17 +123,19 @@ def measurements(result: Study) -> list[Part]:
         effects = {}
         if separation and len(part.classes) == 2:
             effects = {
-                own.measurement: [
-                    number(own.percent / 100, "+.1%"),
-                    number(own.effect_size, "+.2f"),
+                change.measurement: [
+                    number(change.percent / 100, "+.1%"),
+                    number(change.effect_size, "+.2f"),
                 ]
-                for own in separation.differences
-                if own.group == key
+                for change in separation.differences
+                if change.group == key
             }
         names = [marks[label].name for label in part.classes]
         batch, schema = part.batch, part.batch.schema
         numeric = [j for j, column in enumerate(schema.names) if column not in schema.levels]
-        found += [Heading(words.spoken(result.by, name))] * bool(name) + _chosen(part)
+        if name:
+            found.append(Heading(words.spoken(result.by, name)))
+        found += _chosen(part)
         if numeric:
             found.append(_means(batch.select(numeric[:MOST_ROWS]), names, effects, len(numeric)))
         if levels := schema.categories:
@@ -179,7 +180,7 @@ def _chosen(part: Study) -> list[Part]:
     said = f"Selected: {series(selection.features)}. Of random half-samples of the rows, "
     said += f"{selection.stability:.0%} select the same"
     said += f" and {rival[1]:.0%} select {series(rival[0])}." if (rival := selection.rival) else "."
-    return [(said + " The choice is not stable." * (selection.stability < 0.5))]
+    return [said if selection.is_stable else f"{said} The choice is not stable."]
 
 
 def _means(batch: Batch, names: list[str], effects: dict[str, list[str]], total: int) -> Table:
@@ -197,12 +198,17 @@ def _means(batch: Batch, names: list[str], effects: dict[str, list[str]], total:
                 np.where(seen[:, j] > 0, sign * means[:, j], np.inf).argmin() for sign in (1, -1)
             ]
             cells = [text for c in ends for text in (names[c], cells[c])]
-        missing = [percent(gaps[j]) if gaps[j] > 1e-9 else ""] * gappy
-        rows.append([column, *cells, *effects.get(column, ["", ""] * bool(effects)), *missing])
+        if effects:
+            cells += effects.get(column, ["", ""])
+        if gappy:
+            cells.append(percent(gaps[j]) if gaps[j] > 1e-9 else "")
+        rows.append([column, *cells])
     head, sides = (
         (names, "r" * len(names)) if each else (["Lowest in", "Mean", "Highest in", "Mean"], "lrlr")
     )
-    extra = [*["Difference", "Effect size"] * bool(effects), *["Missing"] * gappy]
+    extra = ["Difference", "Effect size"] if effects else []
+    if gappy:
+        extra.append("Missing")
     return Table(["Measurement", *head, *extra], "l" + sides + "r" * len(extra), rows, total)
 
 
@@ -222,8 +228,10 @@ def _levels(batch: Batch, names: list[str], total: int) -> Table:
     for column, tally in zip(batch.schema.names, LevelCounts.of(batch).counts, strict=True):
         levels = batch.schema.levels[column]
         cells = [
-            f"{levels[own.argmax()]} ({own.max() / own.sum():.0%})" if own.any() else "-"
-            for own in (tally if each else [tally.sum(axis=0)])
+            f"{levels[counts.argmax()]} ({counts.max() / counts.sum():.0%})"
+            if counts.any()
+            else "-"
+            for counts in (tally if each else [tally.sum(axis=0)])
         ]
         rows.append([column, f"{len(levels):,}", *cells])
     head = names if each else ["All classes"]

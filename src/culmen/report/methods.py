@@ -91,11 +91,9 @@ def _model(result: Study) -> list[str]:
 
 def _testing(result: Study) -> list[str]:
     chosen = [part.selection for part in words.parts(result).values() if part.selection]
-    ways = dict.fromkeys(own.ranking.method for own in chosen)
-    said = [f"Columns were selected from {' or '.join(ways)}."] * bool(ways)
-    sample = f" on a sample of {len(result.scores.codes):,} records" * (
-        result.sample_of is not None
-    )
+    ways = dict.fromkeys(selection.ranking.method for selection in chosen)
+    said = [f"Columns were selected from {' or '.join(ways)}."] if ways else []
+    sample = f" on a sample of {len(result.scores.codes):,} records" if result.sample_of else ""
     return [
         *said,
         f"Performance was estimated by {result.method}{sample}.{unscored(result)}",

@@ -55,13 +55,15 @@ def groups(result: Study) -> list[Part]:
         return []
     found: list[Part] = []
     if separation := data.separation_of(result):
-        found += [(own) for own in _rankings(result)[:6] if own not in verdict(result)]
+        found += [
+            (sentence) for sentence in _rankings(result)[:6] if sentence not in verdict(result)
+        ]
         found += [*pictures.distances(separation), data.distances(result, separation)]
         found.append(Heading("How well each group's model does on held-out rows"))
     rows = [
-        [name, percent(own.accuracy), interval(own), right(own), percent(own.baseline), loss]
-        for name, own in list(words.parts(result).items())[:MOST_ROWS]
-        for loss in [f"{own.log_loss:.3f}"]
+        [name, percent(part.accuracy), interval(part), right(part), percent(part.baseline), loss]
+        for name, part in list(words.parts(result).items())[:MOST_ROWS]
+        for loss in [f"{part.log_loss:.3f}"]
     ]
     head = [str(result.by), "Accuracy", "95% interval", "Right", "Baseline", "Log loss"]
     return [*found, Table(head, "lrrrrr", rows, len(result.parts))]

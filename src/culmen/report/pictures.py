@@ -98,14 +98,15 @@ def main(result: Study) -> list[Part]:
     for name, part in groups[:MOST_GROUPS]:
         group = f"{words.spoken(result.by, name)}. " if name else ""
         try:
-            own = _main_pictures(_view(part, result), bool(name))[-1 if name else 0 :]
+            drawings = _main_pictures(_view(part, result), bool(name))[-1 if name else 0 :]
         except Exception as error:
             found.append(_left_out(error, group.strip()))
             continue
         size = (6.4, 5.2) if len(part.classes) > CROWD else _SIZE
-        found += [picture(draw, group + said, size) for draw, said in own]
-    rest = Styled(f"The first {MOST_GROUPS} of {len(groups):,} groups.", "soft")
-    return [Pictures(found), *[rest] * (len(groups) > MOST_GROUPS)]
+        found += [picture(draw, group + said, size) for draw, said in drawings]
+    if len(groups) <= MOST_GROUPS:
+        return [Pictures(found)]
+    return [Pictures(found), Styled(f"The first {MOST_GROUPS} of {len(groups):,} groups.", "soft")]
 
 
 def _main_pictures(view: View, grouped: bool) -> list[tuple[Callable[..., Any], str]]:
@@ -191,20 +192,20 @@ def columns(result: Study) -> list[Part]:
 @_optional
 def distances(separation: Separation) -> list[Part]:
     """The groups' distances between classes, with their intervals."""
-    shown = [own for own in separation.distances if own.distance == own.distance][:20]
+    shown = [pair for pair in separation.distances if pair.distance == pair.distance][:20]
     if not shown:
         return []
-    short = short_names(list({own.group for own in shown}))
-    pairs = {(own.first, own.second) for own in shown}
+    short = short_names(list({pair.group for pair in shown}))
+    pairs = {(pair.first, pair.second) for pair in shown}
     names = [
-        f"{short[own.group]}: {own.first}, {own.second}" if len(pairs) > 1 else short[own.group]
-        for own in shown
+        f"{short[pair.group]}: {pair.first}, {pair.second}" if len(pairs) > 1 else short[pair.group]
+        for pair in shown
     ]
 
     def draw(ax: Axes) -> None:
         at = range(len(shown))
         style.canvas(ax).hlines(at, [o.low for o in shown], [o.high for o in shown], style.INK)
-        ax.plot([own.distance for own in shown], at, "o", color=style.INK)
+        ax.plot([pair.distance for pair in shown], at, "o", color=style.INK)
         ax.set_yticks(at, [style.text(name, 24, 2) for name in names], **style.PLAIN)
         style.name_axes(ax, "Distance between the classes", separation.by)
         ax.set(xlim=(0, None), ylim=(len(shown) - 0.4, -0.6))

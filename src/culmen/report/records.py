@@ -61,14 +61,14 @@ def _suspects(result: Study, places: Places) -> list[Part]:
     said += "Nothing was removed: compare with the original records."
     rows = [
         [
-            *places.cells(own.row),
-            marks[own.label],
-            own.column,
-            number(own.value, ".6g"),
-            number(own.expected, ".4g"),
-            "" if own.fits is None else marks[own.fits],
+            *places.cells(suspect.row),
+            marks[suspect.label],
+            suspect.column,
+            number(suspect.value, ".6g"),
+            number(suspect.expected, ".4g"),
+            "" if suspect.fits is None else marks[suspect.fits],
         ]
-        for _, own in flagged[:MOST_SUSPECTS]
+        for _, suspect in flagged[:MOST_SUSPECTS]
     ]
     head = [*places.head, "Class", "Out of line", "Value", "Expected", "Would fit"]
     end = None if any(row[-1] for row in rows) else -1

@@ -165,7 +165,7 @@ class Canonical(Tabular):
 
 def canonical(model: Model) -> Canonical:
     """The canonical analysis of a linear model's numeric columns."""
-    term = next((own for own in model.terms if own.describes and own.density.joint), None)
+    term = next((term for term in model.terms if term.describes and term.density.joint), None)
     if model.recipe.kind != "linear" or term is None:
         raise DataError(
             "Canonical analysis needs a linear model with a numeric column that varies."

@@ -55,7 +55,9 @@ def held_out(
         out[rows] += share[:, None] * _refitted(train, recipe, design, _rows(batch, train, rows))
         folds += 1
     method = f"{folds}-fold cross-validation{of_units}"
-    repeated = ["the choice of columns"] * bool(choose) + ["the tuning"] * (recipe.kind == "auto")
+    repeated = ["the choice of columns"] if choose else []
+    if recipe.kind == "auto":
+        repeated.append("the tuning")
     if repeated:
         method += f", with {' and '.join(repeated)} repeated in each fold"
     return HeldOut(out, method)

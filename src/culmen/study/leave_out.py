@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from culmen.families.base import SAFE, Scored, Scorer, new_scores
+from culmen.families.base import new_scores
 from culmen.families.registry import NORMAL, family_of
+from culmen.families.summary import SAFE, Scored, Scorer
 from culmen.kernels import bayes
 from culmen.model import indicators
 from culmen.model.model import Model
@@ -25,7 +26,7 @@ def closed_form(
     if model.learned is None or model.unmeasured:
         return None
     terms = [term for term in model.terms if term.weight]
-    scorers = [(term, own) for term in terms if (own := _scorer(model, term))]
+    scorers = [(term, scorer) for term in terms if (scorer := _scorer(model, term))]
     if len(scorers) < len(terms):
         return None
     out, unsafe = np.empty((values.count, len(model.classes))), np.zeros(values.count, bool)
@@ -34,12 +35,12 @@ def closed_form(
     def fill(part: Values, rows: slice) -> None:
         total = new_scores(len(model.classes), part.count)
         total[:] = 0.0
-        own, taken = codes[rows], removed[rows]
+        classes, taken = codes[rows], removed[rows]
         if smallest * (1 - SAFE) <= taken.max():
-            unsafe[rows] = model.counts[own] * (1 - SAFE) <= taken
+            unsafe[rows] = model.counts[classes] * (1 - SAFE) <= taken
         with np.errstate(all="ignore"):  # Only rows that will be refitted meet such values.
             for term, scorer in scorers:
-                scores, doubtful = scorer(term.inputs(part), own, taken)
+                scores, doubtful = scorer(term.inputs(part), classes, taken)
                 total[:, : part.count] += scores[:, : part.count]
                 unsafe[rows] |= doubtful
         bayes.posterior(total, model.log_priors, False, out[rows])

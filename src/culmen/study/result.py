@@ -214,9 +214,9 @@ class Study(Printable):
         tests, found = int(self.used.sum()), []
         parts: dict[Any, Study] = self.parts or {None: self}
         for name, part in parts.items():
-            for own in find_suspects(part.batch, tests, self.frequencies, self.n_jobs):
-                row = own.row if part.rows is None else int(part.rows[own.row])
-                found.append((name, own._replace(row=row)))
+            for suspect in find_suspects(part.batch, tests, self.frequencies, self.n_jobs):
+                row = suspect.row if part.rows is None else int(part.rows[suspect.row])
+                found.append((name, suspect._replace(row=row)))
         return sorted(found, key=lambda pair: pair[1].order)
 
     @cached_property
@@ -224,7 +224,7 @@ class Study(Printable):
         """`suspects` as a Polars frame."""
         import polars as pl
 
-        rows = np.array([own.row for _, own in self.flagged], np.int64)
+        rows = np.array([suspect.row for _, suspect in self.flagged], np.int64)
         label = pl.Series(self.classes).dtype
         kinds: dict[str, Any] = {
             "label": label,
@@ -239,7 +239,9 @@ class Study(Printable):
             columns.append(pl.Series("group", [name for name, _ in self.flagged], pl.String))
         kinds.update(fits=label, p_value=pl.Float64)
         for name, kind in kinds.items():
-            columns.append(pl.Series(name, [getattr(own, name) for _, own in self.flagged], kind))
+            columns.append(
+                pl.Series(name, [getattr(suspect, name) for _, suspect in self.flagged], kind)
+            )
         return pl.DataFrame(columns).fill_nan(None)
 
     @cached_property
@@ -247,7 +249,9 @@ class Study(Printable):
         """How far apart the classes are; `None` with no measurements, or too many classes."""
         batches: dict[Any, Batch] = {name: part.batch for name, part in self.parts.items()}
         batches = batches or {None: self.batch}
-        pairs = sum(len(own.classes) * (len(own.classes) - 1) // 2 for own in batches.values())
+        pairs = sum(
+            len(batch.classes) * (len(batch.classes) - 1) // 2 for batch in batches.values()
+        )
         width = len(measured_columns(self.batch.schema))
         if not 0 < width <= 1000 or pairs > PAIRS:
             return None

@@ -85,12 +85,12 @@ def _testable(batch: Batch, design: Design) -> Batch:
 
 
 def _present(batch: Batch, recipe: Recipe) -> tuple[Batch, Recipe]:
-    own = compact(batch)[0] if batch.classes else batch
-    if len(own.classes) < 2:
-        require_classes(own.classes, np.ones(len(own.classes)))
-    if own is not batch and recipe.prior_classes and len(recipe.priors) == len(batch.classes):
-        recipe = narrowed(recipe, batch.classes, own.classes)
-    return own, recipe
+    present = compact(batch)[0] if batch.classes else batch
+    if len(present.classes) < 2:
+        require_classes(present.classes, np.ones(len(present.classes)))
+    if present is not batch and recipe.prior_classes and len(recipe.priors) == len(batch.classes):
+        recipe = narrowed(recipe, batch.classes, present.classes)
+    return present, recipe
 
 
 class _Procedure:

@@ -204,10 +204,13 @@ class Scores:
     @cached_property
     def coverage(self) -> pl.DataFrame:
         """At each certainty: how many rows are called, their share, and their accuracy."""
-        sure = [self.sure(own) if self.sure else self._top >= own for own in CERTAINTIES]
+        sure = [
+            self.sure(certainty) if self.sure else self._top >= certainty
+            for certainty in CERTAINTIES
+        ]
         called, right = (
-            np.array([own[rows].sum() for rows in sure])
-            for own in (self.weights, self.weights * self._right)
+            np.array([amounts[rows].sum() for rows in sure])
+            for amounts in (self.weights, self.weights * self._right)
         )
         return _frame(
             {

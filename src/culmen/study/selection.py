@@ -76,6 +76,10 @@ class Selection:
         return self.choices[self.ranking.subsets[0]] / self.choices.total()
 
     @property
+    def is_stable(self) -> bool:
+        return self.stability >= 0.5
+
+    @property
     def rival(self) -> tuple[list[str], float] | None:
         """The commonest other choice, and its share."""
         for subset, count in self.choices.most_common(2):
@@ -119,7 +123,7 @@ class Search:
         self._subsets: list[tuple[int, ...]] = []
         if count <= max(2 * width, min(_SUBSETS, _WORK // (5 if nested else 1) // each)):
             sizes = [self.size] if self.size else range(1, width + 1)
-            every = (itertools.combinations(range(width), own) for own in sizes)
+            every = (itertools.combinations(range(width), length) for length in sizes)
             self._subsets = sorted(itertools.chain.from_iterable(every))
             self._tree = tree(self._subsets)
         # Preparing a column costs about what scoring a thousand cells does.
@@ -166,17 +170,19 @@ class Search:
         slow = "gaps" in ranking.method and batch.values.width > 12
         pairs = 5 if slow else min(25, max(5, _WORK // 2 // self._work))
         seeded = (design._replace(seed=design.seed + 1 + i) for i in range(pairs))
-        choices = Counter(self.choose(half.train) for own in seeded for half in deal(batch, own, 2))
+        choices = Counter(
+            self.choose(half.train) for repeat in seeded for half in deal(batch, repeat, 2)
+        )
         return Selection(ranking, choices)
 
 
 def _stand_in(recipe: Recipe, smallest: float, depth: int) -> tuple[Recipe, str]:
     """The fixed model that ranks for `recipe`, and words that say so if it is another."""
     if recipe.kind == "auto":
-        own = Recipe("quadratic" if smallest >= 25 * (depth + 1) else "linear")
-        return own, f", under a fixed model ({ACCOUNTS[own.kind]})"
+        plain = Recipe("quadratic" if smallest >= 25 * (depth + 1) else "linear")
+        return plain, f", under a fixed model ({ACCOUNTS[plain.kind]})"
     if recipe.kind != "naive" and (recipe.shrinkage or recipe.pooling):
         kind = "linear" if recipe.pooling > 0.5 else recipe.kind
-        own = Recipe("naive" if recipe.shrinkage > 0.5 else kind, recipe.estimate)
-        return own, f", under the nearest plain model ({ACCOUNTS[own.kind]})"
+        plain = Recipe("naive" if recipe.shrinkage > 0.5 else kind, recipe.estimate)
+        return plain, f", under the nearest plain model ({ACCOUNTS[plain.kind]})"
     return recipe, ""

@@ -24,7 +24,7 @@ from culmen.tables.frames import like
 from culmen.tables.schema import Label
 from culmen.text.document import Section
 from culmen.text.render import Tabular
-from culmen.text.words import lead
+from culmen.text.words import lead, number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,6 +45,12 @@ class Distance(NamedTuple):
     low: float
     high: float
     ranks_first: float = np.nan
+
+    def cells(self, ranked: bool) -> list[str]:
+        """The distance and its interval as text and, if `ranked`, how often it ranks first."""
+        span = f"{self.low:.2f} to {self.high:.2f}" if self.low == self.low else "too few rows"
+        cells = [number(self.distance, ".2f"), span]
+        return [*cells, lead(self.ranks_first)] if ranked else cells
 
 
 class Difference(NamedTuple):
@@ -91,8 +97,8 @@ class Separation(Tabular):
     @cached_property
     def rankings(self) -> list[list[Distance]]:
         """For each pair of classes that two or more groups can be compared on: those groups."""
-        runs = itertools.groupby(self.distances, lambda own: (own.first, own.second))
-        ranked = ([own for own in run if own.ranks_first >= 0] for _, run in runs)
+        runs = itertools.groupby(self.distances, lambda pair: (pair.first, pair.second))
+        ranked = ([pair for pair in run if pair.ranks_first >= 0] for _, run in runs)
         return [run for run in ranked if run]
 
     @property
@@ -107,7 +113,7 @@ class Separation(Tabular):
     def verdicts(self, short: Mapping[Any, str]) -> list[str]:
         found = []
         for top, *_ in self.rankings:
-            pair = " and ".join(short.get(own, str(own)) for own in (top.first, top.second))
+            pair = " and ".join(short.get(label, str(label)) for label in (top.first, top.second))
             opening = f"{pair} differ most in {short.get(top.group, top.group)}"
             share = f"{lead(top.ranks_first)} of resamples"
             if top.ranks_first >= ESTABLISHED:
@@ -138,7 +144,7 @@ def separate(
     n_jobs: int | None = None,
 ) -> Separation:
     """Compare the classes within each group's batch, on the columns that are measurements."""
-    pairs = sum(len(own.classes) * (len(own.classes) - 1) // 2 for own in batches.values())
+    pairs = sum(len(batch.classes) * (len(batch.classes) - 1) // 2 for batch in batches.values())
     limits.require(pairs, PAIRS, "pairs of classes to compare", "Keep the classes that matter.")
     rng = np.random.default_rng(0)
     found: dict[tuple[Label, Label], list[tuple[Distance, np.ndarray]]] = {}
@@ -158,7 +164,7 @@ def separate(
             rows = zip(batch.schema.names, _differences(alone, pair).tolist(), strict=True)
             differences += [Difference(group, *labels, name, *row) for name, row in rows]
     return Separation(
-        by, [own for pair in sorted(found) for own in _ranked(found[pair])], differences
+        by, [distance for pair in sorted(found) for distance in _ranked(found[pair])], differences
     )
 
 
@@ -166,9 +172,9 @@ def _effective(batch: Batch, frequencies: bool) -> Batch:
     """With weights that add up to the rows that they are worth."""
     if frequencies:
         return batch
-    weights, own = batch.row_weights, np.maximum(batch.codes, 0)
-    scale = ratio(batch.class_weights(), np.bincount(own, weights**2, len(batch.classes)))
-    return replace(batch, weights=weights * scale[own])
+    weights, codes = batch.row_weights, np.maximum(batch.codes, 0)
+    scale = ratio(batch.class_weights(), np.bincount(codes, weights**2, len(batch.classes)))
+    return replace(batch, weights=weights * scale[codes])
 
 
 def _differences(block: Any, pair: tuple[int, int]) -> np.ndarray:
@@ -195,14 +201,14 @@ def _distance(
     enough = moments.df[0] > len(columns) + 1
     if len(columns) and enough:
         columns = columns[~linalg.dependent_columns(moments.select(columns).scatter[0])]
-    own, width = moments.select(columns), len(columns)
+    used, width = moments.select(columns), len(columns)
     # With gaps, a class is worth the rows that its average column has.
-    sizes = own.observed.mean(axis=1) if width else own.weight
+    sizes = used.observed.mean(axis=1) if width else used.weight
     df = sizes.sum() - np.count_nonzero(sizes)
     if not width or not enough or df <= width + 1:
         return (np.nan, np.nan, np.nan), np.empty(0)
-    whitener = linalg.invert_lower(linalg.cholesky(own.scatter / own.df[0])[0])[0]
-    square = float(((whitener @ (own.mean[pair[1]] - own.mean[pair[0]])) ** 2).sum())
+    whitener = linalg.invert_lower(linalg.cholesky(used.scatter / used.df[0])[0])[0]
+    square = float(((whitener @ (used.mean[pair[1]] - used.mean[pair[0]])) ** 2).sum())
     size, dof = 1 / (1 / sizes[rows]).sum(), df - width + 1
     to_f = size * dof / (df * width)
 
@@ -229,13 +235,13 @@ def _distance(
 
 
 def _ranked(found: list[tuple[Distance, np.ndarray]]) -> list[Distance]:
-    able = [(own, draws) for own, draws in found if len(draws)]
+    able = [(distance, draws) for distance, draws in found if len(draws)]
     if len(able) < 2:
-        return [own for own, _ in found]
+        return [distance for distance, _ in found]
     firsts = np.bincount(np.argmax([draws for _, draws in able], axis=0), minlength=len(able))
     ranked = [
-        own._replace(ranks_first=float(count / _RESAMPLES))
-        for (own, _), count in zip(able, firsts, strict=True)
+        distance._replace(ranks_first=float(count / _RESAMPLES))
+        for (distance, _), count in zip(able, firsts, strict=True)
     ]
-    ranked.sort(key=lambda own: -own.distance)
-    return ranked + [own for own, draws in found if not len(draws)]
+    ranked.sort(key=lambda distance: -distance.distance)
+    return ranked + [distance for distance, draws in found if not len(draws)]

@@ -8,13 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from culmen import limits
-from culmen.families.base import Context, Family, ratio
+from culmen.families.base import ratio
 from culmen.families.categorical import LevelCounts
+from culmen.families.family import Family
 from culmen.families.normal.em import OpenMoments
 from culmen.families.normal.gaps import pattern_order
 from culmen.families.normal.leave_out import Scatters, steadied
 from culmen.families.recipe import Recipe
 from culmen.families.registry import NORMAL, blocks
+from culmen.families.summary import Context
 from culmen.kernels import holdout
 from culmen.kernels.threads import spans, spread
 from culmen.model import indicators
@@ -67,8 +69,8 @@ class _Trial:
             joint, transforms = indicators.inputs(batch.schema, coding)
 
         def inputs(values: Values) -> Values:
-            own = values.select(np.array(joint, np.int64))
-            return Transformer(tuple(transforms))(own) if coding else own
+            picked = values.select(np.array(joint, np.int64))
+            return Transformer(tuple(transforms))(picked) if coding else picked
 
         cells = batch.values.dense(rows)
         measured = ~np.isnan(cells).all(axis=1)
@@ -91,11 +93,11 @@ class _Trial:
         classes = len(present)
         self.normal = Scatters(np.empty((classes, 0)), np.empty((1, 0, 0)), np.ones((2, classes)))
         if joint:
-            own = OpenMoments.of(
+            unsettled = OpenMoments.of(
                 replace(train, values=inputs(train.values)), recipe.kind == "linear"
             )
             # A ranking needs far fewer digits of EM than a model does.
-            moments = own.settle(design.n_jobs, 1e-5)
+            moments = unsettled.settle(design.n_jobs, 1e-5)
             parts = moments.weight, moments.observed, moments.mean, moments.scatter
             self.normal = steadied(*parts, depth)
         arranged, shared = list(joint), set(joint)

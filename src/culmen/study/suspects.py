@@ -71,7 +71,9 @@ def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | Non
     if width <= _WIDEST and counts.sum() - len(counts) >= 2 * width + 3:
         # Small classes are tested against the pooled covariance, large ones against their own.
         large = counts >= 10 * width
-        recipes = [Recipe("quadratic")] * int(large.any()) + [Recipe("linear")] * (not large.all())
+        recipes = [Recipe("quadratic")] if large.any() else []
+        if not large.all():
+            recipes.append(Recipe("linear"))
     found: dict[int, Suspect] = {}
     gross = rows_with_typos(batch)  # Several would hide each other from any test by moments.
     for recipe in recipes:
@@ -80,7 +82,9 @@ def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | Non
             tested = large == (recipe.kind == "quadratic")
         # A typo in one class must not stay in the covariance that the next recipe pools.
         rest = batch.hide(np.array(list(found), np.intp))
-        found |= {own.row: own for own in _screen(rest, recipe, tested, tests, gross, n_jobs)}
+        found |= {
+            suspect.row: suspect for suspect in _screen(rest, recipe, tested, tests, gross, n_jobs)
+        }
     return list(found.values())
 
 
@@ -124,7 +128,7 @@ def _screen(
         chance, leverage, _ = _chances(model, batch.take(gross), tested, ALPHA / tests)
         pairs = zip(chance * tests, leverage, strict=True)
         flagged = {
-            row: own for row, own in zip(gross.tolist(), pairs, strict=True) if own[0] < ALPHA
+            row: pair for row, pair in zip(gross.tolist(), pairs, strict=True) if pair[0] < ALPHA
         }
     for _ in range(5):
         if not model.terms:
@@ -162,8 +166,8 @@ def _tail_chances(model: Model, batch: Batch, tested: np.ndarray, rows: np.ndarr
     codes = np.where(batch.row_weights > 0, batch.codes, np.nan)
     classes, out = members(codes, len(batch.classes)), np.zeros(len(rows))
     for c in np.unique(batch.codes[rows]):
-        own = batch.codes[rows] == c
-        usual, odd = _sample(batch, classes[c]), batch.take(rows[own])
+        of_class = batch.codes[rows] == c
+        usual, odd = _sample(batch, classes[c]), batch.take(rows[of_class])
         chance, _, size = _chances(model, usual, tested, 0.01)
         # Two far rows may both be typos, so it takes more to show that the class is not normal.
         far = {level: np.count_nonzero(chance < level) for level in (0.01, 0.001)}
@@ -174,7 +178,7 @@ def _tail_chances(model: Model, batch: Batch, tested: np.ndarray, rows: np.ndarr
         cells = usual.values.dense()
         middle = _quantile(cells, 0.5)
         alone = _log_normal_tail(abs(cells - middle), abs(odd.values.dense() - middle), _NORMAL)
-        out[own] = 2 * np.minimum(whole, len(middle) * alone.min(axis=1))
+        out[of_class] = 2 * np.minimum(whole, len(middle) * alone.min(axis=1))
     return out
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from culmen.text.document import Section, Table
-from culmen.text.words import amount, counted, lead, number, percent, short_names
+from culmen.text.words import amount, counted, number, percent, short_names
 
 if TYPE_CHECKING:
     from culmen.study.result import Study
@@ -88,7 +88,7 @@ def _chosen(selection: Selection | None) -> Section:
     if selection is None:
         return []
     words = f"{selection.stability:.0%} of half-samples of the rows choose the same"
-    if selection.stability < 0.5:
+    if not selection.is_stable:
         words = f"The choice is not stable: only {words}"
     if rival := selection.rival:
         words += f"; {rival[1]:.0%} choose {', '.join(rival[0])}"
@@ -99,22 +99,25 @@ def _chosen(selection: Selection | None) -> Section:
 def _by_group(result: Study, opening: str) -> list[Section]:
     by, short = str(result.by), short_names(list(result.parts))
 
-    def row(name: str, own: Study) -> list[str]:
-        shares = percent(own.accuracy), interval(own), percent(own.baseline)
-        return [name, right(own), *shares, f"{own.log_loss:.3f}", number(own.auc, ".3f")]
+    def row(name: str, part: Study) -> list[str]:
+        shares = percent(part.accuracy), interval(part), percent(part.baseline)
+        return [name, right(part), *shares, f"{part.log_loss:.3f}", number(part.auc, ".3f")]
 
     head = [by, "right", "accuracy", "95% interval", "baseline", "log loss", "AUC"]
     table = Table.of(
-        head, [row(short[name], own) for name, own in result.parts.items()]
+        head, [row(short[name], part) for name, part in result.parts.items()]
     ).shortened()
     table = table._replace(rows=[*table.rows, row("(all)", result)], total=table.total + 1)
     blocks: list[Section] = [[opening, table]]
-    chosen = {short[name]: own.selection for name, own in result.parts.items() if own.selection}
+    chosen = {short[name]: part.selection for name, part in result.parts.items() if part.selection}
     if chosen:
         rows = [
-            [name, ", ".join(own.features), f"{own.stability:.0%}"] for name, own in chosen.items()
+            [name, ", ".join(selection.features), f"{selection.stability:.0%}"]
+            for name, selection in chosen.items()
         ]
-        methods = " or ".join(dict.fromkeys(own.ranking.method for own in chosen.values()))
+        methods = " or ".join(
+            dict.fromkeys(selection.ranking.method for selection in chosen.values())
+        )
         table = Table.of([by, "columns", "same in half-samples"], rows, 2).shortened()
         blocks.append([f"Chosen from {methods}:", table])
     return blocks + (separation(result.separation) if result.separation else [])
@@ -132,32 +135,29 @@ def _suspects(result: Study) -> Section:
         ]
     short = short_names(result.classes) | short_names(list(result.parts))
     rows = [["line" if result.lines is not None else "row", "class", "column", "value", "expected"]]
-    for group, own in result.flagged[:_SUSPECTS]:
-        place = own.row if result.lines is None else result.lines[own.row]
-        label = short[own.label] if group is None else f"{short[group]} {short[own.label]}"
-        cell = [own.column, number(own.value, ".6g"), number(own.expected, ".3g")]
-        if own.fits is not None:
-            cell = [result.target or "(label)", short[own.label], short[own.fits]]
+    for group, suspect in result.flagged[:_SUSPECTS]:
+        place = suspect.row if result.lines is None else result.lines[suspect.row]
+        label = short[suspect.label] if group is None else f"{short[group]} {short[suspect.label]}"
+        cell = [suspect.column, number(suspect.value, ".6g"), number(suspect.expected, ".3g")]
+        if suspect.fits is not None:
+            cell = [result.target or "(label)", short[suspect.label], short[suspect.fits]]
         rows.append([str(place), label, *cell])
     return [*block, Table.of(rows[0], rows[1:], 3)]
 
 
 def separation(result: Separation) -> list[Section]:
     distances = result.distances
-    groups = list(dict.fromkeys(own.group for own in distances))
-    labels = list(dict.fromkeys(label for own in distances for label in (own.first, own.second)))
+    groups = list(dict.fromkeys(pair.group for pair in distances))
+    labels = list(dict.fromkeys(label for pair in distances for label in (pair.first, pair.second)))
     short = short_names(labels) | short_names(groups)
     one_pair, ranked = len(labels) == 2, bool(result.rankings)
     rows = []
     for pair in distances:
-        span = f"{pair.low:.2f} to {pair.high:.2f}" if pair.low == pair.low else "too few rows"
-        rows.append([number(pair.distance, ".2f"), span])
+        rows.append(pair.cells(ranked))
         if not (one_pair and result.by):
             rows[-1].insert(0, f"{short[pair.first]}, {short[pair.second]}")
         if result.by:
             rows[-1].insert(0, short[pair.group])
-        if ranked:
-            rows[-1].append(lead(pair.ranks_first))
     names = [result.by] if result.by else []
     if not (one_pair and result.by):
         names.append("classes")
@@ -173,14 +173,18 @@ def separation(result: Separation) -> list[Section]:
 def _differences(result: Separation, groups: list[Any], short: dict[Any, str]) -> Section:
     cells: dict[str, dict[Any, str]] = {}
     largest: dict[str, float] = {}
-    for own in result.differences:
-        means = f"{number(own.mean_first, '.3g')}, {number(own.mean_second, '.3g')}"
-        change = f"{number(own.percent, '+.1f'):>5}% {number(own.effect_size, '+.2f')}"
-        cells.setdefault(own.measurement, {})[own.group] = f"{means} {change}"
-        size = float(np.nan_to_num(abs(own.effect_size)))
-        largest[own.measurement] = max(size, largest.get(own.measurement, 0.0))
+    for difference in result.differences:
+        means = f"{number(difference.mean_first, '.3g')}, {number(difference.mean_second, '.3g')}"
+        change = (
+            f"{number(difference.percent, '+.1f'):>5}% {number(difference.effect_size, '+.2f')}"
+        )
+        cells.setdefault(difference.measurement, {})[difference.group] = f"{means} {change}"
+        size = float(np.nan_to_num(abs(difference.effect_size)))
+        largest[difference.measurement] = max(size, largest.get(difference.measurement, 0.0))
     order = (
-        list(cells) if len(cells) <= _MEASUREMENTS else sorted(cells, key=lambda own: -largest[own])
+        list(cells)
+        if len(cells) <= _MEASUREMENTS
+        else sorted(cells, key=lambda name: -largest[name])
     )
     rows = [[name, *(cells[name][group] for group in groups)] for name in order]
     first, second = short[result.distances[0].first], short[result.distances[0].second]

@@ -69,7 +69,7 @@ def _with_blanks_placed(batch: Batch, codes: np.ndarray) -> np.ndarray:
     codes = np.where(blank, codes.max() + np.cumsum(blank), codes)
     if (alike := _near_copies(batch)) is None:
         return codes
-    firsts = [np.unique(own, return_index=True)[1][own] for own in (codes, alike)]
+    firsts = [np.unique(units, return_index=True)[1][units] for units in (codes, alike)]
     return copies.connected(count, np.array([np.tile(np.arange(count), 2), np.concatenate(firsts)]))
 
 

@@ -108,7 +108,7 @@ def conformed(values: Values, source: Schema, target: Schema) -> Values:
     if source.names != target.names:
         index = {name: j for j, name in enumerate(source.names)}
         values = values.select(np.array([index[name] for name in target.names], np.int64))
-    changed = [name for name, own in target.levels.items() if own != source.levels[name]]
+    changed = [name for name, levels in target.levels.items() if levels != source.levels[name]]
     if not changed:
         return values
     rows = values.dense()

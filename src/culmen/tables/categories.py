@@ -59,8 +59,8 @@ class Levels:
             self._keys.append(sex_key)
         self._codes: list[dict[str, int]] = [{} for _ in self._keys]
         for key, codes in zip(self._keys, self._codes, strict=True):
-            for code, own in enumerate(map(key, levels)):
-                codes[own] = -1 if own in codes else code
+            for code, spelt in enumerate(map(key, levels)):
+                codes[spelt] = -1 if spelt in codes else code
 
     def code(self, text: str) -> int:
         """The index of the category that `text` spells, or -1."""

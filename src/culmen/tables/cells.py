@@ -142,8 +142,11 @@ def distinct(column: Any, n_jobs: int | None = None) -> Distinct:
                 column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), n_jobs
             )
             values = column.gather(numbering.firsts).to_list()
-            own = column.dtype
-            if isinstance(own, pl.Categorical) and own.categories.namespace() == _NUMBERED:
+            categorical = column.dtype
+            if (
+                isinstance(categorical, pl.Categorical)
+                and categorical.categories.namespace() == _NUMBERED
+            ):
                 values = [_number(text) for text in values]
             return Distinct(values, numbering.codes)
         if column.dtype == pl.Boolean:
@@ -153,8 +156,8 @@ def distinct(column: Any, n_jobs: int | None = None) -> Distinct:
         if _fits_numpy(column):
             return distinct(column.to_numpy(), n_jobs)
         if len(column) > 64 and column.dtype == pl.String and not forks.polars_lost():
-            own = pl.Categorical(pl.Categories.random())
-            return distinct(column.cast(own), n_jobs)
+            categorical = pl.Categorical(pl.Categories.random())
+            return distinct(column.cast(categorical), n_jobs)
         column = np.fromiter(column.to_list(), object, len(column))
     elif not isinstance(column.dtype, np.dtype):
         codes, values = column.factorize()

@@ -32,7 +32,7 @@ def refuse_near_misses(absent: Sequence[str], spare: Sequence[str]) -> None:
 
 
 def _near_misses(absent: Sequence[str], spare: Sequence[str]) -> dict[str, str]:
-    forms = [(own, fold(own), _spaced(own)) for own in spare]
+    forms = [(name, fold(name), _spaced(name)) for name in spare]
     # What is added to several names alike, as in CUKA1 and ZNKA1, is a tag on all of them.
     tags = Counter(
         _tag(stem, folded) for stem in map(fold, absent) for _, folded, _ in forms if stem in folded
@@ -41,8 +41,8 @@ def _near_misses(absent: Sequence[str], spare: Sequence[str]) -> dict[str, str]:
     for name in absent:
         stem, words = fold(name), _spaced(name)
         alike = (
-            own
-            for own, folded, spaced in forms
+            name
+            for name, folded, spaced in forms
             if (words.strip() and words in spaced)
             or (spaced.strip() and words.startswith(spaced))
             or _same_stem(stem, folded)

@@ -21,6 +21,11 @@ Label: TypeAlias = bool | int | float | str
 class Record(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
     """Immutable data that can stand in a model file."""
 
+    @cached_property
+    def cache(self) -> dict[str, Any]:
+        """For what others work out from the fields. It is never saved."""
+        return {}
+
 
 class Schema(Record, frozen=True):
     """Column names and families. `named` is false if the names are ours: x0, x1 and so on."""
@@ -38,7 +43,7 @@ class Schema(Record, frozen=True):
         if len(present) == 1:
             return {self.families[0]: positions(len(self.names))}
         return {
-            family: tuple(j for j, own in enumerate(self.families) if own == family)
+            family: tuple(j for j, name in enumerate(self.families) if name == family)
             for family in present
         }
 
@@ -72,10 +77,11 @@ class Schema(Record, frozen=True):
         if self.levels == other.levels:
             return self
         levels = {
-            name: tuple(sorted({*own, *other.levels[name]})) for name, own in self.levels.items()
+            name: tuple(sorted({*known, *other.levels[name]}))
+            for name, known in self.levels.items()
         }
-        for name, own in levels.items():
-            check_levels(name, len(own))
+        for name, known in levels.items():
+            check_levels(name, len(known))
         return msgspec.structs.replace(self, levels=levels)
 
 

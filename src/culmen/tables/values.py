@@ -126,8 +126,8 @@ class _Piecemeal(Columns):
 
     def _part(self, rows: slice | np.ndarray, count: int) -> Columns:
         arrays = [
-            own if own is None else own(rows) if callable(own) else own[rows]
-            for own in self._sources
+            source if source is None else source(rows) if callable(source) else source[rows]
+            for source in self._sources
         ]
         return Columns.of_arrays(arrays, count)
 

@@ -37,16 +37,18 @@ class Basis:
 
     @property
     def bin_counts(self) -> list[int]:
-        return [len(own.edges) + 1 for own in self.transforms if isinstance(own, Bins)]
+        return [
+            len(transform.edges) + 1 for transform in self.transforms if isinstance(transform, Bins)
+        ]
 
     def over(self, old: Schema, new: Schema) -> Basis:
         """The same basis for a table with other levels."""
         if old.levels == new.levels:
             return self
         transforms = list(self.transforms)
-        for i, (j, own) in enumerate(zip(self.columns, self.transforms, strict=True)):
-            if isinstance(own, Lookup):
-                scores = dict(zip(old.levels[old.names[j]], own.scores, strict=True))
+        for i, (j, transform) in enumerate(zip(self.columns, self.transforms, strict=True)):
+            if isinstance(transform, Lookup):
+                scores = dict(zip(old.levels[old.names[j]], transform.scores, strict=True))
                 transforms[i] = Lookup(tuple(scores.get(v, 0.0) for v in new.levels[new.names[j]]))
         return Basis(self.columns, tuple(transforms), self.units)
 
@@ -90,20 +92,20 @@ class Numbers:
             below, above = np.maximum(share, self._overshoot / unit)
             options += [(low, below, power), (high, above, 2.0 - power)]
         terms = np.empty((len(options), len(unit), 3))
-        for own, (centre, share, power) in zip(terms, options, strict=True):
-            own[:, 0], own[:, 1], own[:, 2] = centre, unit * share, power
+        for option, (centre, share, power) in zip(terms, options, strict=True):
+            option[:, 0], option[:, 1], option[:, 2] = centre, unit * share, power
         step = 1 + self._values.count // 2000
         cells, codes = self._values.dense()[::step], self._sample.codes[::step].copy()
         values, fits = Columns.of_matrix(cells), np.empty(terms.shape[:2])
-        for own, fit in zip(terms, fits, strict=True):
+        for option, fit in zip(terms, fits, strict=True):
             # Each column's log likelihood, with the Jacobian, under normal classes of one variance.
             moments = ColumnMoments.of_rows(
-                powered(values, own), codes, NO_WEIGHTS, int(codes.max()) + 1
+                powered(values, option), codes, NO_WEIGHTS, int(codes.max()) + 1
             )
             seen = np.maximum(moments.observed.sum(axis=0), 1.0)
-            z = (cells - own[:, 0]) / own[:, 1]
-            slope = (own[:, 2] - 1) * np.nansum(np.copysign(np.log1p(abs(z)), z), axis=0)
-            variance = moments.squares.sum(axis=0) / seen * (own[:, 1] / unit) ** 2
+            z = (cells - option[:, 0]) / option[:, 1]
+            slope = (option[:, 2] - 1) * np.nansum(np.copysign(np.log1p(abs(z)), z), axis=0)
+            variance = moments.squares.sum(axis=0) / seen * (option[:, 1] / unit) ** 2
             fit[:] = slope / seen - 0.5 * np.log(np.maximum(variance, 1e-12))
         # A transform must earn its parameter, by Schwarz's criterion.
         fits[0] += 0.5 * np.log(seen + 1) / seen
@@ -121,7 +123,7 @@ class Numbers:
             chosen = terms[best, np.arange(len(best))]
             marks = Columns.of_matrix(np.vstack([self._usual, self._ends]))
             low, high, least, most = powered(marks, chosen).dense()
-            transforms = tuple(Power(*own) for own in chosen.tolist())
+            transforms = tuple(Power(*fields) for fields in chosen.tolist())
             units = np.maximum((high - low) / 4, (most - least) * 1e-60)
             self._bases[best.tobytes()] = Basis(self.columns, transforms, units)
         return self._bases[best.tobytes()]
@@ -155,10 +157,14 @@ def indicators(sample: Batch, categories: tuple[int, ...]) -> Basis:
         common = np.argsort(-tally, kind="stable")[:_INDICATORS_A_COLUMN]
         common = common[tally[common] >= max(3, 0.01 * tally.sum())]
         # Of two levels, one says it all.
-        wanted += [(tally[own], j, own, size) for own in common[int((tally > 0).sum() == 2) :]]
-    counts = sorted((own[0] for own in wanted), reverse=True)
-    wanted = [own for own in wanted if len(counts) <= _INDICATORS or own[0] > counts[_INDICATORS]]
+        wanted += [
+            (tally[level], j, level, size) for level in common[int((tally > 0).sum() == 2) :]
+        ]
+    counts = sorted((entry[0] for entry in wanted), reverse=True)
+    wanted = [
+        entry for entry in wanted if len(counts) <= _INDICATORS or entry[0] > counts[_INDICATORS]
+    ]
     transforms = tuple(
         Lookup(tuple(np.eye(1, size, level)[0].tolist())) for _, _, level, size in wanted
     )
-    return Basis(tuple(own[1] for own in wanted), transforms, np.full(len(wanted), 0.25))
+    return Basis(tuple(entry[1] for entry in wanted), transforms, np.full(len(wanted), 0.25))

@@ -105,7 +105,7 @@ def propose(validation: CrossValidation, seed: int) -> Proposal | None:
         else:
             held = values.slice(fold.start, fold.stop)
             scores[0, :, fold] = density.log_likelihood(held)[:, : held.count]
-    stack = np.array([validation.relative(own) for own in scores])
+    stack = np.array([validation.relative(column) for column in scores])
     # Weights are drawn toward each other, and hardly toward zero.
     count = len(stack)
     ridge = _PULL * (np.eye(count) - 1 / count) + 1 / count**2

@@ -86,8 +86,8 @@ class CrossValidation:
         count = scores.shape[1]
         out = new_scores(len(scores), count)
         out[:, count:] = 0.0
-        own = scores[self.sample.codes[:count], self._everyone[:count]]
-        np.subtract(scores, own, out=out[:, :count])
+        true = scores[self.sample.codes[:count], self._everyone[:count]]
+        np.subtract(scores, true, out=out[:, :count])
         return out
 
     def margin(self, scores: np.ndarray) -> float:

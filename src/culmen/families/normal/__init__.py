@@ -1,6 +1,6 @@
 """Normal columns: independent or correlated, perhaps with Student-t tails or in mixtures."""
 
-from culmen.families.base import REAL, Family
+from culmen.families.family import REAL, Family
 from culmen.families.normal.correlated import Correlated
 from culmen.families.normal.em import OpenMoments
 from culmen.families.normal.independent import ColumnMoments, Independent

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from culmen.errors import DataError
-from culmen.families.base import BadCell, Context, Linear, expect, named, not_linear, ratio
+from culmen.families.base import BadCell, expect, named, ratio
+from culmen.families.density import Linear, not_linear
+from culmen.families.summary import Context
 from culmen.kernels.reshape import FARTHEST
 from culmen.tables.schema import Record
 

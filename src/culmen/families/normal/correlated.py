@@ -11,7 +11,8 @@ from culmen.expr.cells import held_columns
 from culmen.expr.graph import Cells, Value
 from culmen.expr.matrices import affine, if_complete, is_diagonal, mahalanobis
 from culmen.expr.tails import upper_f, upper_gamma
-from culmen.families.base import Density, Linear, Moments, expect, new_scores
+from culmen.families.base import expect, new_scores
+from culmen.families.density import Density, Linear, Moments
 from culmen.families.normal import common
 from culmen.families.normal.common import SamplingError, Tails
 from culmen.families.normal.gaps import GappyRows, Precision, nested_groups
@@ -48,6 +49,8 @@ class Correlated(Density, frozen=True, tag="correlated"):
     @cached_property
     def factor(self) -> np.ndarray:
         """Lower Cholesky factors of the covariances."""
+        if "factor" in self.cache:
+            return np.asarray(self.cache["factor"])
         factor, shares = linalg.cholesky(self.covariance)
         if not shares.all():
             raise ValueError("a covariance is not positive definite")
@@ -119,11 +122,11 @@ class Correlated(Density, frozen=True, tag="correlated"):
     def marginal(self, columns: np.ndarray) -> Correlated:
         """The density of some columns. The last one is kept, since every chunk asks for it."""
         last: Correlated
-        key, last = vars(self).get("_marginal", (None, self))
+        key, last = self.cache.get("marginal", (None, self))
         if key != columns.tolist():
             covariance = self.covariance[:, columns[:, None], columns]
             last = Correlated(self.mean.take(columns, 1), covariance, self.tails, self.doubt)
-            vars(self)["_marginal"] = columns.tolist(), last
+            self.cache["marginal"] = columns.tolist(), last
         return last
 
     def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
@@ -229,12 +232,12 @@ class Correlated(Density, frozen=True, tag="correlated"):
 
     def _over_values(self, rows: np.ndarray, order: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Rows that hold the first `sizes` columns of `order` share one factorisation."""
-        own, found = self.marginal(order), np.empty((2, len(self.mean), len(rows)))
+        marginal, found = self.marginal(order), np.empty((2, len(self.mean), len(rows)))
         held, values = np.arange(len(order)) < sizes[:, None], rows[:, order]
-        log_dets = 2 * np.log(own.factor.diagonal(0, 1, 2)).cumsum(axis=1)
+        log_dets = 2 * np.log(marginal.factor.diagonal(0, 1, 2)).cumsum(axis=1)
         found[1] = log_dets[:, sizes - 1]
-        for c, mean in enumerate(own.mean):
-            whitener = own.whitener[0 if own.shared else c, : len(order)]
+        for c, mean in enumerate(marginal.mean):
+            whitener = marginal.whitener[0 if marginal.shared else c, : len(order)]
             white = linalg.product(np.where(held, values - mean, 0.0), whitener.T) * held
             found[0, c] = np.einsum("ij,ij->i", white, white)
         return found

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from culmen.families.base import Context, named, ratio
+from culmen.families.base import named, ratio
 from culmen.families.normal import common
 from culmen.families.recipe import Recipe
+from culmen.families.summary import Context
 from culmen.kernels import linalg
 
 if TYPE_CHECKING:

@@ -15,11 +15,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from culmen.errors import DataError
-from culmen.families.base import BlockSummary, Context, Estimate, Placement, placed, ratio
+from culmen.families.base import placed, ratio
 from culmen.families.normal import common
 from culmen.families.normal.gaps import GappyRows, Precision, pattern_order
 from culmen.families.normal.independent import ColumnMoments
 from culmen.families.normal.joint import JointMoments, Recoding
+from culmen.families.summary import BlockSummary, Context, Estimate, Placement
 from culmen.kernels import linalg
 from culmen.kernels.threads import serial_blas, spans, spread
 from culmen.tables.batch import Batch
@@ -220,11 +221,11 @@ class OpenMoments(BlockSummary, frozen=True):
         edges = spans(len(codes), max(1 << 18, 8 * self.complete.scatter.size) // width)
 
         def expect(guide: Guide, span: tuple[int, int]) -> JointMoments:
-            own, weight = codes[slice(*span)], weights[slice(*span)]
+            members, weight = codes[slice(*span)], weights[slice(*span)]
             doubt = np.zeros(guide.varies.shape)
-            filled, _ = guide.precision.complete(gappy.slice(*span), own, weight, doubt)
+            filled, _ = guide.precision.complete(gappy.slice(*span), members, weight, doubt)
             weight = NO_WEIGHTS if unweighted else weight
-            part, _ = JointMoments.of_rows(filled, own, weight, classes, pooled)
+            part, _ = JointMoments.of_rows(filled, members, weight, classes, pooled)
             doubt *= guide.varies
             part.scatter[...] += (doubt + doubt.transpose(0, 2, 1)) / 2
             return part

@@ -11,25 +11,12 @@ from culmen.expr import graph as g
 from culmen.expr.cells import held_columns
 from culmen.expr.graph import Cells, Value
 from culmen.expr.tails import upper_gamma
-from culmen.families.base import (
-    BlockSummary,
-    ColumnScorer,
-    Context,
-    Density,
-    Estimate,
-    Linear,
-    Moments,
-    Placement,
-    Scorer,
-    expect,
-    named,
-    new_scores,
-    placed,
-    ratio,
-)
+from culmen.families.base import expect, named, new_scores, placed, ratio
+from culmen.families.density import Density, Linear, Moments
 from culmen.families.normal import common, leave_out
 from culmen.families.normal.common import SamplingError, Tails
 from culmen.families.recipe import Kind, Recipe
+from culmen.families.summary import BlockSummary, ColumnScorer, Context, Estimate, Placement, Scorer
 from culmen.kernels import moments
 from culmen.kernels import normal as kernels
 from culmen.tables.batch import Batch

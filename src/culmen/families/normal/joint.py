@@ -7,22 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from culmen import limits
-from culmen.families.base import (
-    BlockSummary,
-    Context,
-    Estimate,
-    Placement,
-    Scorer,
-    Spares,
-    expect,
-    named,
-    placed,
-    ratio,
-)
+from culmen.families.base import expect, named, placed, ratio
 from culmen.families.normal import common, covariance, leave_out
 from culmen.families.normal.common import SamplingError, Tails
 from culmen.families.normal.correlated import Correlated
 from culmen.families.recipe import Kind, Recipe
+from culmen.families.summary import BlockSummary, Context, Estimate, Placement, Scorer, Spares
 from culmen.kernels import linalg, moments
 from culmen.tables.values import Columns
 
@@ -146,22 +136,22 @@ class JointMoments(BlockSummary, frozen=True, tag="joint moments"):
         used = common.varying(self.bounds, context, notes)
         if not len(used):
             return Estimate(None, used, notes)
-        own, recipe = self.select(used), context.recipe
-        found, every, copies = covariance.textbook(own, recipe), used, np.zeros(len(used), bool)
+        moments, recipe = self.select(used), context.recipe
+        found, every, copies = covariance.textbook(moments, recipe), used, np.zeros(len(used), bool)
         if found.failed.any():
             # Shrinkage gives a copy some spread of its own, so the choice of one would matter.
-            if not recipe.shrinkage and (copies := covariance.redundant(own)).any():
-                notes.append(own._note_copies(copies, named(context.names, used[copies])))
+            if not recipe.shrinkage and (copies := covariance.redundant(moments)).any():
+                notes.append(moments._note_copies(copies, named(context.names, used[copies])))
                 used = used[~copies]
-                own = self.select(used)
-                found = covariance.textbook(own, recipe)
+                moments = self.select(used)
+                found = covariance.textbook(moments, recipe)
             if found.failed.any():
                 context = context._replace(names=[context.names[j] for j in used])
-                found = covariance.borrowed(own, found, context, notes)
+                found = covariance.borrowed(moments, found, context, notes)
         if self.pooled or (recipe.pooling and not found.failed.any()):
             few = ((self.weight == 1) | (self.weight == 2)) & (self.weight.max() > 1)
             common.note_borrowing(few, "only one or two rows", context, notes)
-        density = own._density(found, recipe)
+        density = moments._density(found, recipe)
         return Estimate(density, used, notes, self._spares(density, every, copies))
 
     def _spares(
@@ -172,12 +162,13 @@ class JointMoments(BlockSummary, frozen=True, tag="joint moments"):
         parts = self.select(columns), copies, density.mean, density.covariance
         mean, matrix, slopes = covariance.extended(*parts)
         wide = Correlated(mean, matrix, density.tails, density.doubt)
-        sources = tuple(tuple(np.flatnonzero(own).tolist()) for own in slopes.T)
+        sources = tuple(tuple(np.flatnonzero(column).tolist()) for column in slopes.T)
         return Spares(wide, columns[copies], sources) if wide.is_definite else None
 
     def _note_copies(self, copies: np.ndarray, shown: str) -> str:
         note = f"Left out, since it follows exactly from other columns: {shown}."
-        note += " It stands in where they are missing." * (len(copies) <= _WIDEST_SPARES)
+        if len(copies) <= _WIDEST_SPARES:
+            note += " It stands in where they are missing."
         squares, reach = self.scatter.diagonal(0, 1, 2).sum(axis=0), np.ptp(self.bounds, axis=0)
         if self.weight.sum() > 20 and (copies & (squares > 0) & (squares < 1.5 * reach**2)).any():
             note += " One row holds nearly all of its spread; check that row for typos."
@@ -199,7 +190,7 @@ class JointMoments(BlockSummary, frozen=True, tag="joint moments"):
         mean = common.stand_in_means(self.observed, self.mean)
         density = Correlated(mean, matrix, tails, SamplingError(self._witnesses(df), inflation))
         if found.factor is not None and matrix is found.matrix:
-            vars(density)["factor"] = found.factor  # Spares a second factorisation.
+            density.cache["factor"] = found.factor  # Spares a second factorisation.
         return density
 
     def _witnesses(self, df: np.ndarray) -> np.ndarray:

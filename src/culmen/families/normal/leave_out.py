@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from culmen.families.base import SAFE, Scored, Scorer, ratio
+from culmen.families.base import ratio
 from culmen.families.normal import common
 from culmen.families.recipe import Recipe
+from culmen.families.summary import SAFE, Scored, Scorer
 from culmen.kernels import holdout, linalg
 from culmen.tables.values import Columns, Values
 
@@ -24,28 +25,30 @@ _UNPOOLED = np.empty((0, 0))
 def correlated(
     density: Correlated, block: JointMoments, used: np.ndarray, recipe: Recipe
 ) -> Scorer | None:
-    own, width = block.select(used), len(used)
+    moments, width = block.select(used), len(used)
     gaps = ~np.isclose(block.observed, block.weight[:, None], 1e-12, 0.0).all(axis=0)
     if (gaps & block.observed.any(axis=0)).any():
         return None
-    if recipe.shrinkage or (recipe.pooling and not own.pooled):
+    if recipe.shrinkage or (recipe.pooling and not moments.pooled):
         return None
-    classes = len(own.weight)
-    totals = np.full(classes, own.weight.sum()) if own.pooled else own.weight
-    count = (totals if recipe.estimate == "mle" else own.df + np.zeros(classes))[:, None]
-    textbook = own.scatter / count[: len(own.scatter), :, None]
+    classes = len(moments.weight)
+    totals = np.full(classes, moments.weight.sum()) if moments.pooled else moments.weight
+    count = (totals if recipe.estimate == "mle" else moments.df + np.zeros(classes))[:, None]
+    textbook = moments.scatter / count[: len(moments.scatter), :, None]
     if textbook.shape != density.covariance.shape or not np.allclose(
         textbook, density.covariance, 1e-12, 0.0
     ):
         return None  # Spread was borrowed, and what is lent changes with every row.
     between = np.empty((0, 0))
-    if own.pooled:
-        between = np.ascontiguousarray(density.distances(Columns.of_matrix(own.mean))[0] / count)
+    if moments.pooled:
+        between = np.ascontiguousarray(
+            density.distances(Columns.of_matrix(moments.mean))[0] / count
+        )
     log_det = density.log_det + width * np.log(count[:, 0])
-    sizes, estimate = np.array([own.weight, totals]), holdout.ESTIMATES[recipe.estimate]
+    sizes, estimate = np.array([moments.weight, totals]), holdout.ESTIMATES[recipe.estimate]
     # The weight that can go before a class is empty, or the engine would begin to borrow.
-    needed = classes + width if own.pooled else max(width + 1, 2.5)
-    spare = np.minimum(totals - needed, own.weight * (1 - SAFE))
+    needed = classes + width if moments.pooled else max(width + 1, 2.5)
+    spare = np.minimum(totals - needed, moments.weight * (1 - SAFE))
     variances = density.covariance.diagonal(0, 1, 2)
     weakest = (density.factor.diagonal(0, 1, 2) ** 2 / variances).min()
     least = max(SAFE, 2 * linalg.DEPENDENT / weakest)

@@ -10,7 +10,8 @@ import numpy as np
 
 from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Value
-from culmen.families.base import Density, Moments, expect, new_scores
+from culmen.families.base import expect, new_scores
+from culmen.families.density import Density, Moments
 from culmen.families.normal.correlated import Correlated
 from culmen.families.normal.independent import Independent
 from culmen.kernels import bayes

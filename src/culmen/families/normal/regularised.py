@@ -79,8 +79,8 @@ class ComponentMoments:
             # A cluster borrows from the other clusters of its class, and they from all.
             prior_rows = 2.0 * len(unit)
             scatter = np.add.reduceat(self._scatter, starts) + prior_rows * self._pooled
-            own = scatter / (np.add.reduceat(self._df, starts) + prior_rows)
-            self._target = np.repeat(own, sizes, axis=0)
+            of_class = scatter / (np.add.reduceat(self._df, starts) + prior_rows)
+            self._target = np.repeat(of_class, sizes, axis=0)
         # Parameters learnt from few rows leave Student-t tails, however normal the truth is.
         rows = float(weight.sum()) / len(sizes)
         self._most_dof = max(rows, 4.0) if rows < 300 else np.inf

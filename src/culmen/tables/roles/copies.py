@@ -35,8 +35,8 @@ def finely_measured(cells: np.ndarray, numeric: Sequence[int]) -> bool:
         return True
     # A column or two cannot show that many values. But chance repeats would cross classes too,
     # and would come from a coarse scale, whose steps are even.
-    gaps = (own[own > 0] for own in steps.T[list(numeric)])
-    uneven = any(len(own) >= 8 and np.median(own) > 2.25 * own.min() for own in gaps)
+    gaps = (step[step > 0] for step in steps.T[list(numeric)])
+    uneven = any(len(gap) >= 8 and np.median(gap) > 2.25 * gap.min() for gap in gaps)
     return uneven and len(numbered(cells).firsts) == len(cells)
 
 
@@ -73,7 +73,7 @@ def near_copies(cells: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
         return None
     step = max(sum(map(len, classes)) // _PROBES, 1)
     probed = [_twins(cells[rows], np.arange(0, len(rows), step)) for rows in classes[:_PROBES]]
-    if np.mean(np.concatenate([(own >= 0).any(axis=1) for own in probed])) < _TWINNED / 2:
+    if np.mean(np.concatenate([(twins >= 0).any(axis=1) for twins in probed])) < _TWINNED / 2:
         return None
     links = []
     for rows in classes:
@@ -111,7 +111,7 @@ def _twins(cells: np.ndarray, probes: np.ndarray) -> np.ndarray:
     nearest = np.argpartition(distances, most - 1, axis=1)[:, :most]
     near = np.take_along_axis(distances, nearest, axis=1)
     order = np.argsort(near, axis=1)
-    nearest, near = (np.take_along_axis(own, order, axis=1) for own in (nearest, near))
+    nearest, near = (np.take_along_axis(table, order, axis=1) for table in (nearest, near))
     jumps = (near[:, 1:] > _JUMP**2 * near[:, :-1]) & (near[:, :-1] > 1e-12)
     before = np.cumsum(jumps[:, ::-1], axis=1)[:, ::-1] > 0
     return np.where(before, nearest[:, :-1], -1)

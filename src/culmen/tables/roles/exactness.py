@@ -61,10 +61,10 @@ def curved_error(y: np.ndarray, x: np.ndarray, codes: np.ndarray) -> float | Non
         return None
     rows, rounding = np.concatenate(large), _steps(y[:, None])[0] / np.sqrt(12)
     errors = []
-    for own in large:
-        residuals = regress(y[own], terms[own])[1]
-        errors.append(np.sqrt(residuals @ residuals / (len(own) - terms.shape[1] - 1)))
-        if errors[-1] > max(min(1.2 * rounding, 0.35 * y[own].std()), 0.02 * y[own].std()):
+    for members in large:
+        residuals = regress(y[members], terms[members])[1]
+        errors.append(np.sqrt(residuals @ residuals / (len(members) - terms.shape[1] - 1)))
+        if errors[-1] > max(min(1.2 * rounding, 0.35 * y[members].std()), 0.02 * y[members].std()):
             return None
     # Where the inputs tell the classes apart, one formula could pass for two.
     terms, first = _polynomial(x[rows], degree + 1), (codes[rows] == codes[rows[0]]) * 1.0

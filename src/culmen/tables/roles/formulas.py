@@ -41,7 +41,7 @@ class _Formula(NamedTuple):
 
 def computed_from_class(survey: Survey) -> dict[str, list[str]]:
     """Each such column's name, and the names of those that it was computed from."""
-    columns = [own for own in survey.columns if not own.is_text]
+    columns = [column for column in survey.columns if not column.is_text]
     if len(columns) > _COLUMNS:
         columns = columns[: _COLUMNS // 2] + columns[-_COLUMNS // 2 :]
     sizes = np.bincount(survey.codes + 1, minlength=survey.classes + 1)[1:]
@@ -49,7 +49,7 @@ def computed_from_class(survey: Survey) -> dict[str, list[str]]:
     if len(columns) < 2 or len(largest) < 2:
         return {}
     rows = [np.flatnonzero(survey.codes == c)[:: 1 + (sizes[c] - 1) // _ROWS] for c in largest]
-    cells = np.column_stack([own.values[np.concatenate(rows)] for own in columns])
+    cells = np.column_stack([column.values[np.concatenate(rows)] for column in columns])
     cells[~(abs(cells) < 1e100)] = np.nan
     codes = np.repeat(np.arange(len(rows)), list(map(len, rows)))
     found: dict[str, list[str]] = {}
@@ -67,15 +67,21 @@ def sibling_indicators(survey: Survey) -> list[str]:
     rows = survey.codes >= 0
     if survey.classes != 2:
         return []
-    flags = [own for own in survey.columns if not own.is_text and own.distinct.tolist() == [0, 1]]
+    flags = [
+        column
+        for column in survey.columns
+        if not column.is_text and column.distinct.tolist() == [0, 1]
+    ]
     for c in (0, 1):
         rest = rows & (survey.codes != c)
-        excluded = [own for own in flags if not (own.values[survey.codes == c] == 1).any()]
-        excluded = [own for own in excluded if own.present[rest].all()][:_COLUMNS]
+        excluded = [flag for flag in flags if not (flag.values[survey.codes == c] == 1).any()]
+        excluded = [flag for flag in excluded if flag.present[rest].all()][:_COLUMNS]
         if len(excluded) > 1 and rest.sum() > 5 * len(excluded):
-            cells = np.column_stack([own.values[rest] for own in excluded])
+            cells = np.column_stack([flag.values[rest] for flag in excluded])
             slopes = np.linalg.lstsq(cells, np.ones(len(cells)))[0]
-            siblings = [own.name for own, b in zip(excluded, slopes, strict=True) if abs(b) > 1e-6]
+            siblings = [
+                flag.name for flag, b in zip(excluded, slopes, strict=True) if abs(b) > 1e-6
+            ]
             if (
                 len(siblings) > 1
                 and np.allclose(cells @ slopes, 1.0)
@@ -99,7 +105,9 @@ def _class_formula(cells: np.ndarray, codes: np.ndarray) -> _Formula | None:
 def _curved_formula(cells: np.ndarray, logs: np.ndarray, codes: np.ndarray) -> _Formula | None:
     """Such as body fat from mass over height squared, plus age, less so much for a man."""
     proposed = _proposals(logs, codes, _CURVED_INPUTS, _CURVED_UNEXPLAINED, 1.5)
-    for columns in sorted(proposed, key=lambda own: (-own[0], len(own)))[:_CURVED_TRIES]:
+    for columns in sorted(proposed, key=lambda columns: (-columns[0], len(columns)))[
+        :_CURVED_TRIES
+    ]:
         rows = np.flatnonzero(~np.isnan(cells[:, columns]).any(axis=1))
         y = cells[rows, columns[0]]
         for space in (logs, cells):
@@ -131,12 +139,12 @@ def _proposals(
 ) -> Iterator[list[int]]:
     """Columns with the inputs that nearly explain them, by forward selection for all at once."""
     width, gappy = cells.shape[1], bool(np.isnan(cells).any())
-    own = np.array([_correlations(cells[codes == c]) for c in range(codes[-1] + 1)])
+    by_class = np.array([_correlations(cells[codes == c]) for c in range(codes[-1] + 1)])
     most = min(_GAPPY_INPUTS if gappy else most, width - 1, np.bincount(codes)[1] - SPARE - 1)
     at = np.arange(width)
     # By (class, column to explain, possible input): what the inputs so far leave of each.
-    covariance, variance = own.copy(), np.repeat(own[:, None, at, at], width, axis=1)
-    left = own[:, at, at].copy()
+    covariance, variance = by_class.copy(), np.repeat(by_class[:, None, at, at], width, axis=1)
+    left = by_class[:, at, at].copy()
     factors: list[np.ndarray] = []
     going, taken = left.any(axis=0), np.eye(width, dtype=bool)
     inputs = np.empty((width, 0), np.intp)
@@ -149,7 +157,7 @@ def _proposals(
         if not going.any():
             return
         inputs, taken[at, best] = np.column_stack([inputs, best]), True
-        factor = own[:, best] - sum(f * f[:, at, best, None] for f in factors)
+        factor = by_class[:, best] - sum(f * f[:, at, best, None] for f in factors)
         factor /= np.sqrt(usable[:, at, best, None])
         factors.append(factor)
         covariance -= factor * factor[:, at, at, None]

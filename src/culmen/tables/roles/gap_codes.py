@@ -53,10 +53,12 @@ def _stands_apart(whole: Column, survey: Survey, codes: list[float]) -> bool:
     if not value and _is_truly_zero(coded, whole, survey):
         return False
     holders = np.unique(survey.codes[coded])
-    members = [own for c in holders if len(own := rest.cells[classes == c]) >= 10]
+    members = [
+        cells_of_class for c in holders if len(cells_of_class := rest.cells[classes == c]) >= 10
+    ]
     members = members or [rest.cells]
-    spreads = np.maximum([_spread(own) for own in members], step / 2)
-    middles = np.array([np.median(own) for own in members])
+    spreads = np.maximum([_spread(rows) for rows in members], step / 2)
+    middles = np.array([np.median(rows) for rows in members])
     far = np.median(abs(middles - value) / spreads) > _FAR
     # A long tail toward the value would reach it by itself.
     reach = (abs(middles - value).min() - gap) / spreads.max()

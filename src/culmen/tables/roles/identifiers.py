@@ -112,9 +112,9 @@ def _never_meet(steps: np.ndarray) -> bool:
 def _never_meet_in_a_class(column: Column, survey: Survey) -> bool:
     if column.counts.max() > survey.classes + 1:
         return False
-    own, codes = survey.labelled(column)
-    order = np.lexsort((own.cells, codes))
-    return _never_meet(np.diff(own.cells[order])[np.diff(codes[order]) == 0])
+    labelled, codes = survey.labelled(column)
+    order = np.lexsort((labelled.cells, codes))
+    return _never_meet(np.diff(labelled.cells[order])[np.diff(codes[order]) == 0])
 
 
 def _counts_up(column: Column) -> bool:

@@ -47,7 +47,7 @@ class Review:
         return {name: role for name, role in self.roles.items() if role not in FEATURES}
 
     def measurements(self, survey: Survey) -> list[Column]:
-        return [own for own in survey.columns if self.roles[own.name] == "measurement"]
+        return [column for column in survey.columns if self.roles[column.name] == "measurement"]
 
     @property
     def held_out_together(self) -> str:
@@ -101,7 +101,7 @@ def role_alone(column: Column, survey: Survey) -> Role:
 @np.errstate(all="ignore")
 def review(survey: Survey) -> Review:
     """Judge each column by its values, its neighbours and the classes."""
-    found = Review({own.name: role_alone(own, survey) for own in survey.columns})
+    found = Review({column.name: role_alone(column, survey) for column in survey.columns})
     if survey.classes > 1:
         for column in survey.columns:
             if found.roles[column.name] in FEATURES and _renames(column, survey):
@@ -112,7 +112,9 @@ def review(survey: Survey) -> Review:
         distinct = _without_copies(survey, found)
         _find_subjects(distinct, found)
         if distinct is not survey and found.subjects is None:
-            labels = [own for own in survey.columns if found.roles[own.name] == "identifier"]
+            labels = [
+                column for column in survey.columns if found.roles[column.name] == "identifier"
+            ]
             _find_subjects(Survey(labels, survey.target), found)
     for column in found.measurements(survey):
         if (code := gap_code(column, survey)) is not None:
@@ -135,25 +137,25 @@ def _renames(whole: Column, survey: Survey) -> bool:
     values = column.distinct[keys // survey.classes].tolist()
     owns = [f"{value:.15g}" if levels is None else levels[int(value)] for value in values]
     labels = [(target.levels or ())[int(c)] for c in target.distinct[keys % survey.classes]]
-    pairs = {(fold(own), fold(label)) for own, label in zip(owns, labels, strict=True)}
-    if not 1 < len(pairs) == len({own for own, _ in pairs}) == len({label for _, label in pairs}):
+    pairs = {(fold(text), fold(label)) for text, label in zip(owns, labels, strict=True)}
+    if not 1 < len(pairs) == len({text for text, _ in pairs}) == len({label for _, label in pairs}):
         return False
     short, long = sorted([fold(target.name), fold(column.name)], key=len)
     named_alike = len(short) > 2 and short in long
     return named_alike or all(
-        own == label or (not own.isdigit() and (own in label or label in own))
-        for own, label in pairs
+        text == label or (not text.isdigit() and (text in label or label in text))
+        for text, label in pairs
     )
 
 
 def _without_copies(survey: Survey, found: Review) -> Survey:
     """One of each set of copied rows. In copies, every column's values repeat within a class."""
-    features = [own for own in survey.columns if found.roles[own.name] in FEATURES]
+    features = [column for column in survey.columns if found.roles[column.name] in FEATURES]
     count = len(survey.codes)
-    if not features or any(len(own.distinct) > 0.99 * count for own in features[:8]):
+    if not features or any(len(column.distinct) > 0.99 * count for column in features[:8]):
         return survey
-    cells = np.column_stack([own.values for own in features])
-    numeric = [j for j, own in enumerate(features) if not own.is_text]
+    cells = np.column_stack([column.values for column in features])
+    numeric = [j for j, column in enumerate(features) if not column.is_text]
     units = exact_copies(cells, survey.codes, (survey.codes >= 0) * 1.0, numeric)
     if units is None:
         return survey
@@ -175,10 +177,10 @@ def _find_subjects(survey: Survey, found: Review) -> None:
         # The catch of one day stands together in any field sheet, and is no subject for that.
         return nesting(column, survey, found.roles[column.name] != "date")
 
-    candidates = [own for own in survey.columns if own.name not in found.inputs]
-    while nested := {own: kind for own in candidates if (kind := kind_of(own))}:
-        units = [own for own, kind in nested.items() if kind != "batch"]
-        best = max(units, key=lambda own: _merit(own, nested[own]), default=None)
+    candidates = [column for column in survey.columns if column.name not in found.inputs]
+    while nested := {column: kind for column in candidates if (kind := kind_of(column))}:
+        units = [column for column, kind in nested.items() if kind != "batch"]
+        best = max(units, key=lambda column: _merit(column, nested[column]), default=None)
         for column, kind in nested.items():
             settled = best is None or column is best
             if settled and kind != "trait" and found.roles[column.name] in FEATURES:
@@ -189,8 +191,8 @@ def _find_subjects(survey: Survey, found: Review) -> None:
         # A row with no value is a subject of its own.
         firsts = np.flatnonzero(best.present)[np.unique(best.cells, return_index=True)[1]]
         survey = survey.take(np.union1d(firsts, np.flatnonzero(~best.present)))
-        rest = {own.name for own in nested if own is not best}
-        candidates = [own for own in survey.columns if own.name in rest]
+        rest = {column.name for column in nested if column is not best}
+        candidates = [column for column in survey.columns if column.name in rest]
         for column in candidates:
             if found.roles[column.name] in FEATURES:
                 found.roles[column.name] = role_alone(column, survey)

@@ -205,12 +205,14 @@ def _is_dense(column: Column) -> bool:
 def _rows_resemble(column: Column, survey: Survey) -> bool:
     """Whether rows that share a value share their other measurements too, class aside."""
     rows = column.present & (survey.codes >= 0)
-    own, others = column.take(rows), survey.companions(column)[:, rows]
+    labelled, others = column.take(rows), survey.companions(column)[:, rows]
     others = others[others.any(axis=1)]
-    groups, count = len(own.distinct), len(own.cells)
+    groups, count = len(labelled.distinct), len(labelled.cells)
     if not len(others) or groups < _MANY:
         return False
-    between = np.array([(np.bincount(own.ranks, x) ** 2 / own.counts).sum() for x in others])
+    between = np.array(
+        [(np.bincount(labelled.ranks, x) ** 2 / labelled.counts).sum() for x in others]
+    )
     within = np.maximum((others * others).sum(axis=1) - between, 1e-300)
     ratio = between / (groups - survey.classes) / (within / (count - groups))
     # Half of the variance, or more, lies between subjects.

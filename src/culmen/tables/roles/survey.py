@@ -111,21 +111,21 @@ class Survey:
 
     @cached_property
     def _residuals(self) -> dict[Column, np.ndarray]:
-        numeric = [own for own in self.columns if not own.is_text][:_COMPANIONS]
-        return {own: self.residual(own) for own in numeric}
+        numeric = [column for column in self.columns if not column.is_text][:_COMPANIONS]
+        return {column: self.residual(column) for column in numeric}
 
     def companions(self, column: Column) -> np.ndarray:
         """The residuals of the other numeric columns, as (columns, rows)."""
-        others = [found for own, found in self._residuals.items() if own is not column]
+        others = [found for other, found in self._residuals.items() if other is not column]
         return np.array(others).reshape(len(others), len(self.codes))
 
     def varies_with_others(self, column: Column) -> bool:
         """Whether a column goes with another within the classes, as sizes do and labels do not."""
-        own, others = self.residual(column), self.companions(column)
-        scale = np.sqrt((own @ own) * ((others * others) @ (own != 0)))
-        correlation = abs(others @ own) / np.maximum(scale, 1e-300)
+        residual, others = self.residual(column), self.companions(column)
+        scale = np.sqrt((residual @ residual) * ((others * others) @ (residual != 0)))
+        correlation = abs(others @ residual) / np.maximum(scale, 1e-300)
         # Two numberings of the same rows agree too, and far more closely than two measurements.
-        steady = abs(np.sign(np.diff(others)).sum(axis=1)) > 0.7 * len(own)
+        steady = abs(np.sign(np.diff(others)).sum(axis=1)) > 0.7 * len(residual)
         correlation[steady & (correlation > 0.98)] = 0.0
         least = max(_RELATED, _DEVIATIONS / np.sqrt(max(len(column.distinct), 1)))
         return bool((correlation > min(least, 0.9)).any())
@@ -134,10 +134,10 @@ class Survey:
         """Whether values thin out toward the ends of each class. Numberings stop short."""
         from scipy.special import ndtri
 
-        own, codes = self.labelled(column)
+        labelled, codes = self.labelled(column)
         bell = flat = 0.0
         for c in np.unique(codes):
-            cells = np.sort(own.cells[codes == c])
+            cells = np.sort(labelled.cells[codes == c])
             if len(cells) > 4 and cells[0] < cells[-1]:
                 cells = (cells - cells[0]) / (cells[-1] - cells[0])
                 places = (np.arange(len(cells)) + 0.5) / len(cells)

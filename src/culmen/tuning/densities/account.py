@@ -18,7 +18,9 @@ _WEAKENED, _HEAVY = 0.2, 12
 
 
 def _only_categories(candidate: Candidate) -> bool:
-    return all(isinstance(own, Lookup) for own in candidate.search.folded.basis.transforms)
+    return all(
+        isinstance(transform, Lookup) for transform in candidate.search.folded.basis.transforms
+    )
 
 
 def structure(candidate: Candidate) -> str:
@@ -60,9 +62,9 @@ def note_copies(sample: Batch) -> tuple[str, ...]:
     numeric, count = NORMAL.columns(sample.schema), len(sample.codes)
     if not 1 < len(numeric) <= min(count // 2, 256):
         return ()
-    own = sample.select(numeric)
+    numbers = sample.select(numeric)
     # Rows count once each, since a few heavy ones would make any columns look dependent.
-    rows = as_columns(own.values), own.codes, NO_WEIGHTS, len(own.classes)
+    rows = as_columns(numbers.values), numbers.codes, NO_WEIGHTS, len(numbers.classes)
     moments, gappy = JointMoments.of_rows(*rows, pooled=True)
     if len(gappy) > count // 4:
         return ()
@@ -72,5 +74,5 @@ def note_copies(sample: Batch) -> tuple[str, ...]:
         return ()
     if not len(copies := varying[redundant(moments.select(varying))]):
         return ()
-    shown = named(own.schema.names, copies)
+    shown = named(numbers.schema.names, copies)
     return (f"It follows exactly from other columns, which the model allows for: {shown}.",)

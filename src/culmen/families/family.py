@@ -1,0 +1,84 @@
+"""A family: its name, the values that its cells may have, and its records."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from culmen.families.density import Density
+from culmen.families.recipe import Kind
+from culmen.families.summary import BlockSummary
+from culmen.tables.batch import Batch
+from culmen.tables.schema import Schema
+
+
+class Support(NamedTuple):
+    """The values that a cell may have."""
+
+    least: float = -np.inf
+    strict: bool = False
+    """Whether `least` itself is excluded."""
+    problem: str = ""
+    """What is wrong with a value below the support; it follows the value in a message."""
+    discrete: bool = False
+
+    def excludes(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(x <= self.least if self.strict else x < self.least)
+
+    def nearest(self, x: np.ndarray) -> np.ndarray:
+        """Values moved into the support, as for the grid of a picture."""
+        x = np.maximum(x, self.least + 1e-300 if self.strict else self.least)
+        return np.asarray(x.round() if self.discrete else x)
+
+
+REAL = Support()
+
+
+POSITIVE = Support(0.0, True, "is not above 0, as every value of this column must be.")
+
+
+COUNTS = Support(0.0, False, "is negative, and a count cannot be.", discrete=True)
+
+
+LEVELS = Support(discrete=True)
+"""The index of a category's level."""
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """A way for columns to be distributed. Its module holds one, as `FAMILY`."""
+
+    name: str
+    """As `families=` takes it."""
+    title: str
+    """For the report's methods paragraph, after "The fit used"; empty if that need not say it."""
+    support: Support
+    summaries: tuple[type[BlockSummary], ...]
+    """Those that a file may hold. The first one's `of` summarises rows."""
+    densities: tuple[type[Density], ...]
+    is_composition: bool = False
+    """Whether the columns count parts of one whole, so that 0 means only that none was drawn."""
+
+    def summarize(self, batch: Batch, kind: Kind) -> Any:
+        """The `BlockSummary` of a batch of this family's columns, for a model of this kind."""
+        summary: Any = self.summaries[0]
+        return summary.of(batch)
+
+    @property
+    def has_levels(self) -> bool:
+        return self.support is LEVELS
+
+    @property
+    def is_measurement(self) -> bool:
+        """Whether a column has a mean and a distribution of its own."""
+        return not (self.has_levels or self.is_composition)
+
+    def columns(self, schema: Schema) -> tuple[int, ...]:
+        return schema.groups.get(self.name, ())
+
+    def schema(self, names: Sequence[str], named: bool = True) -> Schema:
+        """Of number columns that are all of this family."""
+        return Schema(tuple(names), (self.name,) * len(names), {}, named)

@@ -195,3 +195,15 @@ def test_lognormal_is_scipys(estimate, ddof):
         close(model.covariances_[c].diagonal(), truth.var())
     with pytest.raises(DataError, match="0 is not above 0"):
         model.predict([[1.0, 0.0, 1.0]])
+
+
+def test_a_skewed_column_is_drawn_and_screened_on_its_own_scale():
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    X = rng.lognormal(y[:, None], 2.0, (2000, 2))
+    model = NaiveBayes(families="lognormal").fit(X, y)
+    wide, narrow = culmen.plot.joint(model, classes=[0], ax=Figure().add_subplot()).collections
+    inside = [np.mean(lines.get_paths()[0].contains_points(X[y == 0])) for lines in (wide, narrow)]
+    close(inside, [0.95, 0.5], 0.04)
+    X[7, 1] = 1e-12
+    (suspect,) = culmen.evaluate(model, X, y).suspects.rows(named=True)
+    assert (suspect["row"], suspect["value"]) == (7, 1e-12) and 1 < suspect["expected"] < 6

@@ -273,3 +273,21 @@ def test_the_tuning_sample_is_bounded_and_keeps_a_rare_class():
     assert len(sample.codes) < 1.05 * MOST_ROWS and sample.codes.sum() == 30
     shares = sample.class_weights() / sample.class_weights().sum()
     assert shares[1] == pytest.approx(30 / len(y), rel=0.05)
+
+
+def test_groups_that_span_the_classes_cost_the_search_nothing():
+    losses = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y, X = rng.integers(3, size=2300), rng.normal(size=(2300, 3))
+        X += 0.6 * np.eye(3)[y]
+        sites = rng.integers(12, size=300)
+        models = [
+            culmen.evaluate(BayesClassifier(), X[:300], y[:300], groups=groups).model
+            for groups in (sites, False)
+        ]
+        losses.append(
+            [-m.predict_log_proba(X[300:])[np.arange(2000), y[300:]].mean() for m in models]
+        )
+    grouped, plain = np.mean(losses, axis=0)
+    assert grouped < plain + 0.01

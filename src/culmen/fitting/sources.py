@@ -119,7 +119,7 @@ class Stream(Source):
                 "Give it data that can be read again and does not change, such as a file."
             )
         if not start:
-            raise DataError("There are no rows to learn from.")
+            raise DataError("The table has no rows.")
         self._rows = start
 
     def fold(

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from culmen.errors import DataError
+from culmen.families.family import POSITIVE
 from culmen.model.certainty import check_certainty, log_odds, required_odds
 from culmen.model.decide import ATYPICAL, verdicts
 from culmen.plot import fitted, style
@@ -57,19 +58,25 @@ def joint(
     return scatter(ax, subject, subject.rows[:, pair], new)
 
 
+def _grid_line(values: np.ndarray) -> np.ndarray:
+    inner = np.quantile(values, np.linspace(0.005, 0.995, 40))
+    pad = 0.5 * np.ptp(inner)
+    return np.unique([*inner, *np.linspace(inner[0] - pad, inner[-1] + pad, 90)])
+
+
 def _contours(
     ax: Axes, subject: Subject, pair: list[int], c: int, drawn: np.ndarray, crowded: bool
 ) -> None:
     """Each class has its own grid, finest where its rows are, so a narrow one keeps its shape."""
     nodes = []
     for j, values in zip(pair, drawn.T, strict=True):
-        inner = np.quantile(values, np.linspace(0.005, 0.995, 40))
-        pad = 0.5 * np.ptp(inner)
-        grid_line = np.unique([*inner, *np.linspace(inner[0] - pad, inner[-1] + pad, 90)])
         support = subject.support(j)
-        nodes.append(
-            np.unique([0, 1, *support.nearest(grid_line)]) if support.discrete else grid_line
-        )
+        if support == POSITIVE:
+            nodes.append(np.exp(_grid_line(np.log(values))))
+        elif support.discrete:
+            nodes.append(np.unique([0, 1, *support.nearest(_grid_line(values))]))
+        else:
+            nodes.append(_grid_line(values))
     if min(map(len, nodes)) < 2:
         return
     grid = np.meshgrid(*nodes)
@@ -124,6 +131,9 @@ def regions(
     grid = np.meshgrid(*(np.linspace(low, high, side) for low, high in limits))
     rows = fitted.only(subject.model, chosen, grid)
     chances, fit, _ = verdicts(subject.model, rows)
+    for j, values in zip(chosen, grid, strict=True):
+        if not (support := subject.support(j)).discrete:
+            fit[support.excludes(values.ravel())] = 0.0
     # By how much the odds fall short, held within bounds so that its contour can be drawn.
     short = required_odds(subject.model, certainty)[chances.argmax(axis=1)] - log_odds(chances)
     short, fit = (field.reshape(grid[0].shape) for field in (np.clip(short, -5, 5), fit))

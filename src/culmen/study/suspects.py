@@ -13,9 +13,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from culmen.families.family import POSITIVE
 from culmen.families.normal.regularised import Normal
 from culmen.families.recipe import Recipe
-from culmen.families.registry import as_normal, continuous_columns
+from culmen.families.registry import as_normal, continuous_columns, family_of
 from culmen.fitting.plan import learn
 from culmen.model.decide import ATYPICAL
 from culmen.model.extent import rows_with_typos
@@ -23,7 +24,7 @@ from culmen.model.model import Model
 from culmen.tables.batch import Batch, compact, members
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.schema import Label
-from culmen.tables.values import Values
+from culmen.tables.values import Columns, Values
 
 ALPHA = 0.05
 """The chance of naming any row at all, when every class is normal and every record is right."""
@@ -57,9 +58,26 @@ class Suspect(NamedTuple):
 
 def find_suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | None) -> list[Suspect]:
     """The rows that stand out after Bonferroni's correction for `tests` rows."""
-    if not continuous_columns(batch.schema):
+    schema = batch.schema
+    if not (columns := continuous_columns(schema)):
         return []
-    batch = as_normal(batch, continuous_columns(batch.schema))
+    # What must be positive varies by factors, so it is judged by its logarithm.
+    logged = np.array([family_of(schema, j).support == POSITIVE for j in columns])
+    batch = as_normal(batch, columns)
+    if not logged.any():
+        return _suspects(batch, tests, frequencies, n_jobs)
+    cells = batch.values.dense()
+    logs = cells.copy()
+    logs[:, logged] = np.log(np.where(cells[:, logged] > 0, cells[:, logged], np.nan))
+    found = _suspects(replace(batch, values=Columns.of_matrix(logs)), tests, frequencies, n_jobs)
+    for at, suspect in enumerate(found):
+        if logged[j := batch.schema.names.index(suspect.column)]:
+            expected = float(np.exp(suspect.expected))
+            found[at] = suspect._replace(value=cells[suspect.row, j], expected=expected)
+    return found
+
+
+def _suspects(batch: Batch, tests: int, frequencies: bool, n_jobs: int | None) -> list[Suspect]:
     if not frequencies:
         batch = replace(batch.hide(batch.row_weights == 0), weights=NO_WEIGHTS)
     if not len(columns := _spread_out(batch)):

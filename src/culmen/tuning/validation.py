@@ -36,6 +36,11 @@ class CrossValidation:
         subjects, kinds, order = shuffled_units(sample.codes, _subjects(sample), seed)
         place = np.argsort(order)[subjects]
         order = np.argsort(place, kind="stable")
+        # How many subjects have rows of each class. A site or a season may have all of them.
+        classes = len(sample.classes)
+        holders = np.bincount(
+            np.unique(subjects * classes + sample.codes) % classes, minlength=classes
+        )
         folds = [order[place[order] % FOLDS == fold] for fold in range(min(FOLDS, len(kinds)))]
         self.sample = sample = sample.take(np.concatenate(folds))
         edges = np.cumsum([0, *map(len, folds)]).tolist()
@@ -50,14 +55,14 @@ class CrossValidation:
         self._everyone = np.arange(self.count)
         priors = np.log(sample.class_weights())[:, None]
         # A class of one subject cannot be learnt without it, so that one judges nothing.
-        rows = self.weights * (np.bincount(kinds, minlength=len(self.sizes))[sample.codes] != 1)
+        rows = self.weights * (holders[sample.codes] != 1)
         self.judged = int((rows > 0).sum())
         if self.judged and len(sample.weights):
             # A few heavy rows prove no more than a few rows, so the total is held near Kish's
             # effective size. The slack spares coarse tables, whose repeats are partly real.
             rows *= min(1.0, _KISH_SLACK * rows.sum() / (rows @ rows))
-        # Rows of one subject prove more than one of them would, and less than as many strangers.
-        rows *= np.sqrt(len(kinds) / self.count)
+        # Rows of one subject and class prove more than one would, and less than as many strangers.
+        rows *= np.sqrt(holders.sum() / self.count)
         self._by_length = {}
         for count in (edges[self.quick], self.count):
             base = self.relative(priors + np.zeros(count))

@@ -17,7 +17,7 @@ from culmen.families.normal.independent import Independent
 from culmen.families.normal.mixture import Mixture
 from culmen.families.offset import Offset
 from culmen.families.recipe import Recipe
-from culmen.families.registry import FAMILIES
+from culmen.families.registry import FAMILIES, family_of
 from culmen.model.model import Model, Unmeasured
 from culmen.model.term import Term
 from culmen.model.transforms import Bins, Lookup, Power
@@ -222,11 +222,15 @@ def far_rows(name):
     numbers = [column for column, kind in frame.schema.items() if kind.is_numeric()]
     row = frame.drop_nulls()[0].cast(dict.fromkeys(numbers, pl.Float64))
     extremes = [1e7, -1e7, 1e200, -1e200, 1.7e308, 1e-200, 5e-324, 0.0]
+    support = family_of(model.schema, model.schema.names.index(numbers[0])).support
+    extremes = [x for x in extremes if not support.excludes(np.array(x))]
+    extremes = [min(x, 1e200) for x in extremes] if support.discrete else extremes
     far = pl.concat(row.with_columns(pl.lit(x).alias(c)) for c in numbers for x in extremes)
     return model, far, far.with_columns(pl.col(numbers).clip(-1e200, 1e200))
 
 
 FAR = ["naive", "naive-t", "linear", "linear-t", "quadratic", "quadratic-t", "general-t", "tabled"]
+FAR += [f"family-{name}" for name, family in FAMILIES.items() if not family.has_levels]
 
 
 def wide(classes, width, parts=1):

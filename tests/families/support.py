@@ -12,6 +12,16 @@ def table_of(family, rows=150, gaps=0.0):
     cells = centre * np.exp(rng.normal(0, 0.3, (rows, 3)))
     if support.discrete:
         cells = np.minimum(rng.poisson(centre), 4 if family.has_levels else np.inf)
-    cells = np.where(rng.random(cells.shape) < gaps, np.nan, cells + max(support.least, 0.0))
+    if support.most < np.inf:
+        shares = np.where(centre > 2.2, 0.85, 0.15)
+        span = support.most - support.least
+        cells = (
+            rng.binomial(int(span), shares)
+            if support.discrete
+            else span * rng.beta(9 * shares, 9 - 9 * shares)
+        )
+    cells = np.where(
+        rng.random(cells.shape) < gaps, np.nan, cells + np.nan_to_num(support.least, neginf=0)
+    )
     X = pl.DataFrame(cells, list("abc"), nan_to_null=True)
     return X.cast(pl.Int64).cast(pl.String) if family.has_levels else X, np.array(list("pqr"))[y]

@@ -1,5 +1,11 @@
 """Every family, through everything that a model can do. `tests/export` runs them in each engine."""
 
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
 import dask.dataframe as dd
 import numpy as np
 import polars as pl
@@ -12,6 +18,7 @@ from scipy import integrate, stats
 import culmen
 from culmen import DataError, NaiveBayes
 from culmen.errors import CellError
+from culmen.families.family import Support
 from culmen.families.registry import FAMILIES
 from culmen.plot import fitted
 
@@ -124,6 +131,7 @@ def test_its_samples_give_back_the_model(family):
         cells = drawn.filter(labels == "q").to_numpy()
         close(model.means_[1], cells.mean(axis=0), 0.03)
         close(model.covariances_[1], np.cov(cells.T), 0.07)
+    if family.is_measurement and family.support.most == np.inf:
         typical = model.typicality(drawn.filter(labels == "q"))[:, 1]
         assert 0.002 < np.mean(typical < 0.1) < 0.12
 
@@ -131,7 +139,9 @@ def test_its_samples_give_back_the_model(family):
 @measurements
 def test_the_density_adds_up_to_its_distribution_function(family):
     model = new(family).fit(*table_of(family)).model_
-    x = np.arange(40.0) if family.support.discrete else np.linspace(-20, 40, 12_001)
+    x = np.arange(40.0)
+    if not family.support.discrete:
+        x = np.linspace(*family.support.nearest(np.array([-20.0, 40.0])), 12_001)
     height = fitted.density(model, [1], [x])
     if family.support.discrete:
         area = height.cumsum(axis=0)
@@ -141,7 +151,7 @@ def test_the_density_adds_up_to_its_distribution_function(family):
     close(fitted.cumulative(model, 1, x), area, 1e-3)
 
 
-@measurements
+@every(lambda family: family.is_measurement and family.support.most == np.inf)
 def test_a_far_value_is_atypical(family):
     model = new(family).fit(*table_of(family))
     found = model.explain({"a": 2, "b": 4000})
@@ -152,7 +162,11 @@ def test_a_far_value_is_atypical(family):
 def test_a_value_outside_the_support_is_named(family):
     X, y = table_of(family)
     model, support = new(family).fit(X, y), family.support
-    for value in {np.inf, support.least - (not support.strict)}:
+    X, tried = (
+        X.cast(pl.Float64),
+        np.array([support.least, support.least - 1, support.most + 1, 0.5]),
+    )
+    for value in {np.inf, *tried[support.excludes(tried)].tolist()}:
         X[77, "b"] = value
         for attempt in (lambda: new(family).fit(X, y), lambda: model.decide(X)):
             with pytest.raises(CellError) as caught:
@@ -166,6 +180,49 @@ def test_constant_and_empty_columns_are_survived(family, tmp_path):
     X = X.with_columns(b=pl.lit(X["b"][0]), empty=pl.lit(None, X["b"].dtype))
     new(family).fit(X, y).save(tmp_path / "m.json")
     assert np.isfinite(culmen.load(tmp_path / "m.json").predict_proba(X)).all()
+
+
+def arrays_in(node):
+    if isinstance(node, list) and node and not isinstance(node[0], dict):
+        yield node
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from arrays_in(child)
+
+
+@every()
+def test_an_array_of_the_wrong_shape_is_refused(family, tmp_path):
+    new(family).fit(*table_of(family)).save(path := tmp_path / "m.json")
+    document = json.loads(path.read_text())
+    arrays = list(
+        arrays_in([document["model"]["terms"][0]["density"], document["model"]["learned"]])
+    )
+    assert len(arrays) >= 2
+    for array in arrays:
+        last = array.pop()
+        path.write_text(json.dumps(document))
+        array.append(last)
+        with pytest.raises(DataError, match="damaged"):
+            culmen.load(path)
+
+
+@every()
+def test_the_manual_names_it(family):
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8")
+    assert f'"{family.name}"' in manual
+
+
+def test_a_bounded_support_is_held_in_python_and_in_sql(monkeypatch):
+    flags = Support(0.0, False, "is neither 0 nor 1.", True, 1.0, True)
+    X, y = table_of(replace(FAMILIES["poisson"], support=flags))
+    model, rows = NaiveBayes(families="poisson").fit(X, y), [0.0, 1.0, None, 0.5, 2.0, -1.0]
+    monkeypatch.setitem(FAMILIES, "poisson", replace(FAMILIES["poisson"], support=flags))
+    assert flags.excludes(np.array(rows, float)).tolist() == [False] * 3 + [True] * 3
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (a, b, c)")
+        database.executemany("INSERT INTO t VALUES (?, 1, 0)", [(x,) for x in rows])
+        refused = [row[-1] is None for row in database.execute(model.to_sql("t"))]
+    assert refused == [False] * 3 + [True] * 3
 
 
 @every()
@@ -199,7 +256,7 @@ def test_lognormal_is_scipys(estimate, ddof):
 
 def test_a_skewed_column_is_drawn_and_screened_on_its_own_scale():
     rng, y = np.random.default_rng(0), np.arange(2000) % 2
-    X = rng.lognormal(y[:, None], 2.0, (2000, 2))
+    X = rng.lognormal(y[:, None], 1.5, (2000, 2))
     model = NaiveBayes(families="lognormal").fit(X, y)
     wide, narrow = culmen.plot.joint(model, classes=[0], ax=Figure().add_subplot()).collections
     inside = [np.mean(lines.get_paths()[0].contains_points(X[y == 0])) for lines in (wide, narrow)]

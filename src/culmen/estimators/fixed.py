@@ -155,7 +155,7 @@ class NaiveBayes(FixedClassifier):
     ----------
     priors : None (class frequencies), "uniform", a mapping by class, or a sequence
     estimate : "unbiased" (divisor n-1), "mle" (divisor n) or "predictive" (Student-t)
-    families : "normal", "lognormal", "categorical", "poisson" or "multinomial"; or one by column
+    families : a name such as "lognormal", "poisson" or "multinomial", or a mapping by column
     smoothing : the count added to every level of a categorical or multinomial column
     n_jobs : threads; by default every core that the process may use
     """

@@ -70,6 +70,7 @@ class Dialect:
             "exp": call("exp"),
             "log": call("ln"),
             "abs": call("abs"),
+            "floor": call("floor"),
             "square": "power({}, 2)".format,
             "gap": lambda: f"CAST(NULL AS {self.real})",
             "seen": lambda x: self.typed(f"CASE WHEN {x} IS NULL THEN {zero} ELSE {one} END"),

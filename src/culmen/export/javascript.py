@@ -21,7 +21,7 @@ NUMBERS = 400_000
 _DEPTH = 12
 
 _WORDS: dict[str, Writer] = ARITHMETIC | {
-    **{name: call(f"Math.{name}") for name in ("max", "min", "exp", "log", "abs")},
+    **{name: call(f"Math.{name}") for name in ("max", "min", "exp", "log", "abs", "floor")},
     "square": call("square"),
     "upper_gamma": call("upperGamma"),
     "upper_f": call("upperF"),

@@ -12,6 +12,8 @@ from culmen.kernels.reshape import FARTHEST
 
 LARGEST_CELL = 1e300
 """No count is above this, and no measurement is taken to be."""
+SMALLEST_CELL = 1e-307
+"""Below this, numbers have lost digits, and SQL and SciPy may take them for 0."""
 
 
 def held(cell: Node, centre: np.ndarray | float, spread: float) -> Value:
@@ -30,3 +32,11 @@ def held_columns(cells: Sequence[Node], mean: np.ndarray, variance: np.ndarray) 
 def held_count(cell: Node) -> Value:
     """A cell as a count; 0 for a gap."""
     return g.untiny(g.smallest([g.largest([cell.filled(0.0), 0.0]), LARGEST_CELL]))
+
+
+def held_positive(cell: Node) -> Value:
+    """A cell as a number above 0, which has a logarithm; 1 for a gap.
+
+    To multiply it safely, take it through `held` or `held_count` instead.
+    """
+    return g.smallest([g.largest([cell.filled(1.0), SMALLEST_CELL]), 1e308])

@@ -11,7 +11,7 @@ from culmen.kernels.lanes import WIDTH
 
 
 class BadCell(Exception):
-    """A kernel met a value that its family cannot take; the caller finds and names the cell."""
+    """A cell is infinite, too large, or outside its family's support. The caller names it."""
 
 
 def new_scores(classes: int, count: int) -> np.ndarray:

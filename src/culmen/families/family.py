@@ -8,11 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from culmen.expr import graph as g
+from culmen.expr.cells import LARGEST_CELL
+from culmen.expr.graph import Node, Value
 from culmen.families.density import Density
 from culmen.families.recipe import Kind
 from culmen.families.summary import BlockSummary
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Schema
+
+_LARGEST_FLOAT = 1.79e308
 
 
 class Support(NamedTuple):
@@ -22,15 +27,31 @@ class Support(NamedTuple):
     strict: bool = False
     """Whether `least` itself is excluded."""
     problem: str = ""
-    """What is wrong with a value below the support; it follows the value in a message."""
+    """What is wrong with a value outside the support; it follows the value in a message."""
     discrete: bool = False
+    """Whether the density is a probability of whole numbers."""
+    most: float = np.inf
+    whole: bool = False
+    """Whether a fraction is refused. Counts may be fractions, as weighted word counts are."""
 
     def excludes(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(x <= self.least if self.strict else x < self.least)
+        outside = (x <= self.least if self.strict else x < self.least) | (x > self.most)
+        return np.asarray(outside | (x > np.floor(x)) if self.whole else outside)
+
+    def expression(self, x: Value) -> Value:
+        """As `excludes`: 1 or 0. A number that is too large to score is excluded too."""
+        found = g.below(LARGEST_CELL if self.discrete else _LARGEST_FLOAT, g.absolute(x), 1.0, 0.0)
+        if self.strict:
+            found = g.below(self.least, x, found, 1.0)
+        elif self.least > -np.inf:
+            found = g.below(x, self.least, 1.0, found)
+        if self.most < np.inf:
+            found = g.below(self.most, x, 1.0, found)
+        return g.below(Node("floor", x), x, 1.0, found) if self.whole else found
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """Values moved into the support, as for the grid of a picture."""
-        x = np.maximum(x, self.least + 1e-300 if self.strict else self.least)
+        x = np.clip(x, self.least + 1e-300 if self.strict else self.least, self.most)
         return np.asarray(x.round() if self.discrete else x)
 
 

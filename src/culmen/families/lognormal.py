@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from culmen.expr import graph as g
-from culmen.expr.graph import Cells, Node, Value
+from culmen.expr.cells import SMALLEST_CELL, held_positive
+from culmen.expr.graph import Cells, Value
 from culmen.families.base import BadCell, expect
 from culmen.families.density import Density, Moments
 from culmen.families.family import POSITIVE, Family
@@ -26,14 +27,11 @@ _LARGEST_LOG = 700.0
 def _logs(cells: np.ndarray) -> Columns:
     if (POSITIVE.excludes(cells) | np.isinf(cells)).any():
         raise BadCell
-    return Columns.of_matrix(np.log(cells))
+    return Columns.of_matrix(np.log(np.maximum(cells, SMALLEST_CELL)))
 
 
 def _log_cells(cells: Cells) -> Cells:
-    def log(cell: Node) -> Value:
-        return g.log(g.smallest([g.largest([cell.filled(1.0), 1e-307]), 1e308]))
-
-    return [g.unless_gap(cell, log(cell)) for cell in cells]
+    return [g.unless_gap(cell, g.log(held_positive(cell))) for cell in cells]
 
 
 def _exp(logs: np.ndarray) -> np.ndarray:

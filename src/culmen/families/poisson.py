@@ -10,7 +10,7 @@ import numpy as np
 from culmen.errors import DataError
 from culmen.expr import graph as g
 from culmen.expr import tails
-from culmen.expr.cells import held_count
+from culmen.expr.cells import SMALLEST_CELL, held_count
 from culmen.expr.graph import Cells, Node, Value
 from culmen.families.base import BadCell, expect, fisher, new_scores, ratio
 from culmen.families.density import Density, Moments
@@ -80,7 +80,7 @@ class Poisson(Density, frozen=True, tag="poisson"):
             raise BadCell
         tests, logs = (~np.isnan(rows)).sum(axis=1), np.empty((len(self.rate), len(rows)))
         for c, rate in enumerate(self.rate):
-            above = np.where(rows == 0, 1.0, gammainc(rows, rate))
+            above = np.where(rows < SMALLEST_CELL, 1.0, gammainc(rows, rate))
             tail = np.clip(2 * np.minimum(above, gammaincc(rows + 1, rate)), 1e-300, 1.0)
             logs[c] = np.nansum(np.log(tail), axis=1)
         return fisher(logs, tests), tests > 0

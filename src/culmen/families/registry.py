@@ -23,6 +23,8 @@ _MODULES = (
     "lognormal",
 )
 """Each is a module of this package that holds a `FAMILY`. A model's terms come in this order."""
+_OF_LEARNERS = (Offset,)
+"""Densities that only the default model uses, and so belong to no family."""
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
     AnyDensity: TypeAlias = Density
     AnySummary: TypeAlias = BlockSummary
 else:  # msgspec reads a model file by these unions.
-    AnyDensity = reduce(or_, (kind for f in FAMILIES.values() for kind in f.densities), Offset)
+    AnyDensity = reduce(or_, chain(_OF_LEARNERS, *(f.densities for f in FAMILIES.values())))
     AnySummary = reduce(or_, (kind for f in FAMILIES.values() for kind in f.summaries))
 
 

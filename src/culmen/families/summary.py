@@ -69,8 +69,10 @@ class BlockSummary(Record, frozen=True):
     Its fields stand in the model file. Three more members are needed, as fields or properties:
 
     observed : the weight of observed cells by (class, column); `None` if there can be no gap
-    bounds : for a continuous family, each column's lowest and highest value, as (2, columns)
-    of(batch) : a static method that summarises the labelled rows of a batch of the family's columns
+    bounds : for a continuous family, each column's lowest and highest value, as (2, columns).
+        An empty column's are the wrong way round, and finite so that JSON holds them.
+    of(batch) : a static method that summarises a batch of the family's columns. Only rows whose
+        `row_weights` are above 0 count, and a bad cell in one of those raises `BadCell`.
     """
 
     is_open: ClassVar[bool] = False

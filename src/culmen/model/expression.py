@@ -5,15 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from culmen.expr import graph as g
-from culmen.expr.cells import LARGEST_CELL
 from culmen.expr.graph import Cells, Node, Value
 from culmen.expr.tails import fisher, log_tail
 from culmen.families.registry import composition_columns, family_of
 from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.model.transforms import Transform
-
-_LARGEST_FLOAT = 1.79e308
 
 
 class Expression:
@@ -40,15 +37,10 @@ class Expression:
         found = {}
         for j in self.model.used.tolist():
             family = family_of(self.model.schema, j)
-            if family.has_levels:
-                continue
-            support, x = family.support, self.cells[j].filled(max(family.support.least + 1, 0.0))
-            largest = LARGEST_CELL if support.discrete else _LARGEST_FLOAT
-            found[j] = g.below(largest, g.absolute(x), 1.0, 0.0)
-            if support.strict:
-                found[j] = g.below(support.least, x, found[j], 1.0)
-            elif support.least > -np.inf:
-                found[j] = g.below(x, support.least, 1.0, found[j])
+            if not family.has_levels:
+                cell = self.cells[j]
+                fault = family.support.expression(cell.filled(0.0))
+                found[j] = cell.seen * fault if family.support.excludes(np.zeros(())) else fault
         return found
 
     def impossible(self) -> dict[int, Value]:

@@ -67,7 +67,7 @@ def cumulative(model: Model, column: int, nodes: np.ndarray) -> np.ndarray:
                 term.columns.index(column), family.support.nearest(nodes)
             )
             if exact is not None:
-                exact[family.support.excludes(nodes)] = 0.0
+                exact[family.support.excludes(nodes) & (nodes <= family.support.least)] = 0.0
                 return np.where(has_curve(model, [column]), exact, np.nan)
             if family.support.discrete:
                 raise NotImplementedError(f"The family {family.name!r} needs `cumulative`.")

@@ -24,7 +24,7 @@ class Component:
     """
 
     structures: Sequence[str] = ()
-    """A few words for each source of evidence in it, as in "a histogram of each column"."""
+    """Must have a few words for each source of evidence in it: "a histogram of each column"."""
     notes: Sequence[str] = ()
     """What the user should know."""
     cells = 0
@@ -45,7 +45,8 @@ class Component:
     def terms(self, summary: Any, plain: Summary) -> list[Term]:
         """From the merged summaries of all rows. `plain` is the naive model's summary of them.
 
-        A term that only adds evidence has `describes=False`.
+        Each must carry its candidate's weight, and have `describes=False`: the densities' learner
+        gives the model's one picture of the columns.
         """
         raise NotImplementedError
 
@@ -63,5 +64,8 @@ class Proposal:
         return [0.0] * len(self.scores)
 
     def component(self, weights: np.ndarray, strengths: np.ndarray) -> Component | None:
-        """Given each candidate's weight, which may be 0, and that times its usual margin."""
+        """Given each candidate's weight, which may be 0, and that times its usual margin.
+
+        It is `None` if no candidate has any weight.
+        """
         raise NotImplementedError

@@ -73,6 +73,7 @@ def cumulative(model: Model, column: int, nodes: np.ndarray) -> np.ndarray:
                 raise NotImplementedError(f"The family {family.name!r} needs `cumulative`.")
     reach = np.ptp(nodes) * np.geomspace(1e-4, 1e6, 1500)
     x = np.concatenate([nodes[0] - reach[::-1], nodes, nodes[-1] + reach])
+    x = family.support.nearest(x)
     height = density(model, [column], [x])
     area = np.cumsum((height[1:] + height[:-1]) * np.diff(x)[:, None], axis=0)
     return np.asarray(area[len(reach) - 1 : -len(reach)] / np.maximum(area[-1], 1e-300))

@@ -23,6 +23,17 @@ def class_weights(codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> No
         out[c] = tally[4 * c + 4] + tally[4 * c + 5] + tally[4 * c + 6] + tally[4 * c + 7]
 
 
+@kernel
+def class_slack(codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """For each class, the sum of w(1 - w) over its weights below 1."""
+    tally = scratch(4 * len(out) + 4, 0.0)
+    for row in range(len(codes)):
+        light = min(weights[row], 1.0)
+        tally[np.uint64(4 * codes[row] + 4 + (row & 3))] += light * (1.0 - light)
+    for c in range(len(out)):
+        out[c] = tally[4 * c + 4] + tally[4 * c + 5] + tally[4 * c + 6] + tally[4 * c + 7]
+
+
 @inlined
 def _keep(codes: np.ndarray, weights: np.ndarray, row: int, count: int, kept: np.ndarray) -> None:
     """Note the weight of each row of a strip, and 0 for those that do not count."""

@@ -13,6 +13,7 @@ from culmen.families.categorical import LevelCounts
 from culmen.families.normal.joint import check_size
 from culmen.families.recipe import Kind
 from culmen.families.registry import NORMAL, blocks, continuous_columns, reads_sparse
+from culmen.kernels.moments import class_slack
 from culmen.kernels.threads import spans, spread
 from culmen.model import indicators
 from culmen.model.extent import Extremes
@@ -84,13 +85,18 @@ def summarize(batch: Batch, kind: Kind, n_jobs: int | None = None) -> Summary:
         if coding:
             values = Transformer(tuple(transforms))(part.values.select(np.array(joint)))
             found[NORMAL.name] = NORMAL.summarize(replace(part, values=values), kind)
-        return Summary(schema, batch.classes, part.class_weights(), found, coding)
+        return Summary(
+            schema, batch.classes, part.class_weights(), found, coding, slack=_slack(part)
+        )
 
     summary = merge_chunks(batch, work, cells, n_jobs)
     if numeric := continuous_columns(schema):
         summary = structs.replace(summary, extremes=Extremes.of(batch.select(numeric)))
-    if batch.weights.min(initial=1.0) < 1:
-        light = np.minimum(batch.weights, 1.0)
-        slack = replace(batch, weights=light * (1 - light)).class_weights()
-        summary = structs.replace(summary, slack=slack if slack.any() else None)
     return summary.pruned()
+
+
+def _slack(batch: Batch) -> np.ndarray | None:
+    if not len(batch.weights):
+        return None
+    class_slack(batch.codes, batch.weights, slack := np.empty(len(batch.classes)))
+    return slack if slack.any() else None

@@ -61,7 +61,8 @@ class Batch:
         return self.values.select(np.array([place])).dense()[:, 0]
 
     def select(self, columns: Sequence[int]) -> Batch:
-        if len(columns) == self.values.width and tuple(columns) == positions(len(columns)):
+        whole = positions(self.values.width)
+        if columns is whole or (len(columns) == len(whole) and tuple(columns) == whole):
             return self
         values = self.values.select(np.array(columns, np.int64))
         return replace(self, schema=self.schema.select(columns), values=values)

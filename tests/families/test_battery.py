@@ -13,7 +13,7 @@ import pytest
 from engine.support import close
 from families.support import table_of
 from matplotlib.figure import Figure
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import culmen
 from culmen import DataError, NaiveBayes
@@ -131,7 +131,7 @@ def test_its_samples_give_back_the_model(family):
         cells = drawn.filter(labels == "q").to_numpy()
         close(model.means_[1], cells.mean(axis=0), 0.03)
         close(model.covariances_[1], np.cov(cells.T), 0.07)
-    if family.is_measurement and family.support.most == np.inf:
+    if family.is_measurement and not (family.support.discrete and family.support.most < np.inf):
         typical = model.typicality(drawn.filter(labels == "q"))[:, 1]
         assert 0.002 < np.mean(typical < 0.1) < 0.12
 
@@ -142,6 +142,9 @@ def test_the_density_adds_up_to_its_distribution_function(family):
     x = np.arange(40.0)
     if not family.support.discrete:
         x = np.linspace(*family.support.nearest(np.array([-20.0, 40.0])), 12_001)
+    if not family.support.discrete and family.support.least > -np.inf:
+        # A density may have a pole at an end of its support.
+        x = family.support.nearest(x[0] + np.ptp(x) * special.expit(np.linspace(-30, 30, 12_001)))
     height = fitted.density(model, [1], [x])
     if family.support.discrete:
         area = height.cumsum(axis=0)

@@ -99,7 +99,7 @@ class Density(Record, frozen=True):
     def cumulative(self, column: int, x: np.ndarray) -> np.ndarray | None:
         """A column's distribution function, as (points, classes), at points in the support.
 
-        Without it a plot integrates the density, which will not do for a discrete family.
+        Without it a plot integrates the density, which will do only if its support is `REAL`.
         """
         return None
 

@@ -31,6 +31,7 @@ class Support(NamedTuple):
     discrete: bool = False
     """Whether the density is a probability of whole numbers."""
     most: float = np.inf
+    """It is included. For an open end, give `np.nextafter(end, -np.inf)`."""
     whole: bool = False
     """Whether a fraction is refused. Counts may be fractions, as weighted word counts are."""
 

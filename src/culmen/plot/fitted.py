@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from culmen.families.family import REAL
 from culmen.families.registry import composition_columns, family_of
 from culmen.model.model import Model
 from culmen.model.transforms import Power
@@ -69,11 +70,10 @@ def cumulative(model: Model, column: int, nodes: np.ndarray) -> np.ndarray:
             if exact is not None:
                 exact[family.support.excludes(nodes) & (nodes <= family.support.least)] = 0.0
                 return np.where(has_curve(model, [column]), exact, np.nan)
-            if family.support.discrete:
+            if family.support != REAL:
                 raise NotImplementedError(f"The family {family.name!r} needs `cumulative`.")
     reach = np.ptp(nodes) * np.geomspace(1e-4, 1e6, 1500)
     x = np.concatenate([nodes[0] - reach[::-1], nodes, nodes[-1] + reach])
-    x = family.support.nearest(x)
     height = density(model, [column], [x])
     area = np.cumsum((height[1:] + height[:-1]) * np.diff(x)[:, None], axis=0)
     return np.asarray(area[len(reach) - 1 : -len(reach)] / np.maximum(area[-1], 1e-300))

@@ -51,7 +51,7 @@ def _reviewed_rows(
     families, insists on it.
     """
     X, y, weights = in_memory(X, y, weights)
-    if _is_given(groups):
+    if _grouping(groups):
         X, groups, _ = in_memory(X, groups)
     source = model._source(X, y, weights)
     batch, by = source.collect(), source.layout.by
@@ -60,15 +60,12 @@ def _reviewed_rows(
     named += list(families) if isinstance(families, Mapping) else []
     insisted = {column_name(column, batch.schema.names) for column in named}
     found = reviewed(batch, insisted, by, _name_of(y), groups is not None)
-    subjects = subject_names(groups, batch.values.count) if _is_given(groups) else found.subjects
+    subjects = subject_names(groups, batch.values.count) if _grouping(groups) else found.subjects
     return replace(batch, subjects=subjects), by, found
 
 
-def _is_given(groups: Any) -> bool:
-    return groups is not None and groups is not False
-
-
 def _grouping(groups: Any) -> bool | None:
+    """True if groups are given, false if rows are said to be independent, and None if unsaid."""
     return None if groups is None else groups is not False
 
 
@@ -103,7 +100,7 @@ def evaluate(
     inner = model.model if isinstance(model, PerGroup) else model
     source = Memory(batch.select(columns.kept), by, inner.n_jobs)
     found = study(
-        source, inner._recipe(), groups=_grouping(groups), select=select, target=columns.target
+        source, inner._recipe(), groups=_grouping(groups), select=select, target=_name_of(y)
     )
     found = replace(found, left_out=columns.left_out, column_notes=columns.notes)
     for note in found.notes:

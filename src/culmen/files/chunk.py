@@ -70,7 +70,7 @@ class Chunk(NamedTuple):
 
 
 class Piece(Protocol):
-    """OpenFile of a file, not yet parsed. It can be pickled, and parsed on any thread."""
+    """Part of a file, not yet parsed. It can be pickled, and parsed on any thread."""
 
     @property
     def size(self) -> int:
@@ -110,8 +110,8 @@ def held_pieces(whole: Chunk, size: int) -> Iterator[tuple[Piece, float]]:
     frame, places = whole.frame, whole.places
     step = max(size // (8 * frame.width), 1)
     for start in range(0, max(frame.height, 1), step):
-        lines = places._replace(lines=places.lines[start : start + step])
-        chunk = whole._replace(frame=frame.slice(start, step), places=lines)
+        part = places._replace(lines=places.lines[start : start + step])
+        chunk = whole._replace(frame=frame.slice(start, step), places=part)
         yield _Held(chunk), min(1.0, (start + step) / max(frame.height, 1))
 
 

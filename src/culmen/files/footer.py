@@ -54,19 +54,19 @@ def _footer(frame: pl.DataFrame, filled: np.ndarray) -> dict[int, str]:
             break
         found.insert(0, (row, *label))
     for start, (row, column, text) in enumerate(found):
-        rest = [texts for _, _, texts in found[start:]]
+        rest = [later for _, _, later in found[start:]]
         apart = row > 0 and not filled[row - 1]
         above = frame.head(row).filter(filled[:row])
         if (above.to_series(column).str.strip_chars() == text).any():
             continue
         if _is_summary(text):
-            sure = any(_TOTAL.fullmatch(texts) or _MEAN.fullmatch(texts) for texts in rest)
+            sure = any(_TOTAL.fullmatch(later) or _MEAN.fullmatch(later) for later in rest)
             total = column == 0 and _TOTAL.fullmatch(text)
             begins = sure and bool(total or apart or _stands_out(above, frame.row(row), column))
         else:
             begins = apart or bool(_NOTE.match(text))
         if begins:
-            return {at: texts for at, _, texts in found[start:]}
+            return {at: later for at, _, later in found[start:]}
     return {}
 
 
@@ -83,7 +83,7 @@ def _label(frame: pl.DataFrame, row: int) -> tuple[int, str] | None:
         return None
     if _is_summary(text):
         # One more word may name a class, as in "Mean, F".
-        plain = _TOTAL.fullmatch(text) or sum(is_word(texts) for _, texts in cells[1:]) < 2
+        plain = _TOTAL.fullmatch(text) or sum(is_word(cell) for _, cell in cells[1:]) < 2
         return (column, text) if plain else None
     alone = len(cells) == 1 and frame.width > 2
     return (column, text) if alone and (_NOTE.match(text) or _PROSE.search(text[:200])) else None

@@ -12,26 +12,30 @@ from culmen.kernels.lanes import WIDTH, load, padded, scratch, some, splat, stor
 from culmen.kernels.strips import address, plain, read_strip
 
 
-@kernel
-def class_weights(codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """The total weight of each class."""
+@inlined
+def _tally(codes: np.ndarray, weights: np.ndarray, slack: bool, out: np.ndarray) -> None:
     # Four tallies, so that a run of one class does not wait on one cell.
     tally = scratch(4 * len(out) + 4, 0.0)
     for row in range(len(codes)):
-        tally[np.uint64(4 * codes[row] + 4 + (row & 3))] += weights[row] if len(weights) else 1.0
+        weight = weights[row] if len(weights) else 1.0
+        if slack:
+            light = min(weight, 1.0)
+            weight = light * (1.0 - light)
+        tally[np.uint64(4 * codes[row] + 4 + (row & 3))] += weight
     for c in range(len(out)):
         out[c] = tally[4 * c + 4] + tally[4 * c + 5] + tally[4 * c + 6] + tally[4 * c + 7]
+
+
+@kernel
+def class_weights(codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """The total weight of each class."""
+    _tally(codes, weights, False, out)
 
 
 @kernel
 def class_slack(codes: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """For each class, the sum of w(1 - w) over its weights below 1."""
-    tally = scratch(4 * len(out) + 4, 0.0)
-    for row in range(len(codes)):
-        light = min(weights[row], 1.0)
-        tally[np.uint64(4 * codes[row] + 4 + (row & 3))] += light * (1.0 - light)
-    for c in range(len(out)):
-        out[c] = tally[4 * c + 4] + tally[4 * c + 5] + tally[4 * c + 6] + tally[4 * c + 7]
+    _tally(codes, weights, True, out)
 
 
 @inlined

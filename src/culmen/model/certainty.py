@@ -105,7 +105,8 @@ def _footing(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _spread(model: Model, rows: np.ndarray) -> tuple[np.ndarray, int]:
     """By class, the degrees of freedom of its spread; and the columns that share them."""
     pooled = model.recipe.kind == "linear"
-    df, width = rows.sum() - np.count_nonzero(rows >= 1) + 0 * rows if pooled else rows - 1, 1
+    df = np.full(len(rows), rows.sum() - np.count_nonzero(rows >= 1)) if pooled else rows - 1
+    width = 1
     for term in model.terms:
         if term.weight and (found := term.density.degrees_of_freedom()) is not None:
             # Gaps take some away, and pooling adds some. Borrowed spread is no evidence.

@@ -24,7 +24,6 @@ class Reviewed(NamedTuple):
     subjects: np.ndarray | None
     left_out: dict[str, str]
     notes: list[str]
-    target: str | None
 
 
 def _surveyed_rows(count: int) -> np.ndarray:
@@ -57,7 +56,7 @@ def reviewed(
     names = batch.schema.names
     offered = [name for name in names if name != by]
     if isinstance(batch.values, SparseRows):
-        return Reviewed(list(range(len(names))), None, {}, [], target)
+        return Reviewed(list(range(len(names))), None, {}, [])
     found = _review(batch, by, target)
     # Whoever gives one column means that one.
     insisted = insisted if len(offered) > 1 else offered
@@ -86,4 +85,4 @@ def reviewed(
         subjects = subject_names(column, len(column))
         notes.append(f"{found.held_out_together} If they are independent, give groups=False.")
     kept = [j for j, name in enumerate(names) if name not in left_out]
-    return Reviewed(kept, subjects, left_out, notes, target)
+    return Reviewed(kept, subjects, left_out, notes)

@@ -67,6 +67,16 @@ def test_subjects_are_no_feature_and_are_held_out_whole(fit, rng, labels, shuffl
     assert (result.left_out, result.accuracy) == (found["left_out"], found["accuracy"])
 
 
+@pytest.mark.parametrize("subjects", [4, 5, 7])
+@pytest.mark.parametrize("labels", [["Ada", "Bo", "Cy", "Di", "Ed", "Flo", "Gus"], range(1, 8)])
+def test_a_handful_of_subjects_is_known_by_its_measurements(fit, rng, labels, subjects):
+    X, y, who = remeasured(rng, subjects, times=10)
+    frame = table(X, y, Tier=np.array(labels)[who])
+    found = fit(frame)
+    assert found["left_out"] == {"Tier": "subject"} and found["accuracy_interval"][0] < 0.5
+    assert found["accuracy"] == fit(frame, "--model linear --groups Tier")["accuracy"]
+
+
 def test_the_default_model_is_not_sure_of_strangers(rng):
     X, y, who = remeasured(rng, error=0.05)
     result = culmen.evaluate(culmen.BayesClassifier(), table(X, y, who=who), "y")

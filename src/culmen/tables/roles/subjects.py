@@ -14,11 +14,11 @@ Nesting: TypeAlias = Literal["subject", "batch", "trait"]
 """A trait is a real measurement that was made once for each subject, and so tells them apart."""
 
 _MANY = 8
-"""Fewer words than this are a category, however well they tell the classes apart."""
+"""Fewer words than this are a category, unless the measurements cluster by them."""
 _PANEL = 20
 """The fewest subjects that are known by their layout alone, where they change class."""
 _PER_CLASS = 3
-"""With fewer subjects in a class, none can be spared for testing."""
+"""With fewer in a class, subjects are held out only if the measurements cluster by them."""
 _MIXED = 0.12
 """How much of chance's disagreement in class a subject's rows may show, for slips in labels."""
 _RANGE = re.compile(r"[(\[]?\d\d?(\.\d+)? ?(-|to|,) ?[\d.]+[)\]]?( \w+)?|[<>].*|.*\d\+")
@@ -66,6 +66,9 @@ def nesting(whole: Column, survey: Survey, may_change_class: bool) -> Nesting | 
         return "subject" if panel and not _is_graded(whole, survey, pairs) else None
     if column.counts.max() > count / 2 and distinct >= _MANY:
         return None  # Mostly one value, such as 0 or "none".
+    few = _are_few_subjects(whole, survey, pairs)
+    if few and (column.is_text or _is_numbered(column)):
+        return "subject"
     if column.is_text:
         labels = distinct >= _MANY or (not pairs.same_value and _are_codes(column))
     else:
@@ -75,7 +78,19 @@ def nesting(whole: Column, survey: Survey, may_change_class: bool) -> Nesting | 
     if not column.is_text and _is_measured(whole, survey):
         return "trait" if distinct >= _MANY else None
     usual = np.median(np.bincount(pairs.classes, minlength=survey.classes))
-    return "subject" if usual >= _PER_CLASS else "batch"
+    return "subject" if few or usual >= _PER_CLASS else "batch"
+
+
+def _are_few_subjects(column: Column, survey: Survey, pairs: _Pairs) -> bool:
+    """Too few to be known by their number, but each has one class and measurements of its own."""
+    spare = np.bincount(pairs.classes, minlength=survey.classes).min() > 1
+    if (
+        not spare
+        or pairs.same_value
+        or len(pairs.classes) >= max(_MANY, _PER_CLASS * survey.classes)
+    ):
+        return False
+    return _rows_resemble(column, survey, fewest=4)
 
 
 def _is_measured(column: Column, survey: Survey) -> bool:
@@ -147,7 +162,7 @@ def _are_labels(whole: Column, survey: Survey, pairs: _Pairs) -> bool:
         return False
     if _rows_resemble(whole, survey):
         return True
-    from_one = distinct >= _MANY and column.distinct[0] in (0, 1) and _is_dense(column)
+    from_one = distinct >= _MANY and _is_numbered(column)
     from_one = from_one and column.counts.max() <= 4 * np.quantile(column.counts, 0.25)
     laid_out = _is_contiguous(column) and not pairs.same_value
     return (laid_out or from_one) and not (distinct >= _MANY and survey.tapers(whole))
@@ -183,7 +198,7 @@ def _is_panel(column: Column, survey: Survey) -> bool:
         return False
     if column.is_text:
         return _are_codes(column) or bool(np.median(column.counts) <= 10)
-    numbered = _is_balanced(column) or (_is_dense(column) and column.distinct[0] in (0, 1))
+    numbered = _is_balanced(column) or _is_numbered(column)
     return column.is_whole and numbered and not survey.varies_with_others(column)
 
 
@@ -198,17 +213,18 @@ def _is_contiguous(column: Column) -> bool:
     return runs(column.cells) - len(column.distinct) <= repeats / 10
 
 
-def _is_dense(column: Column) -> bool:
-    return bool(np.mean(np.diff(column.distinct) == 1) >= 0.9)
+def _is_numbered(column: Column) -> bool:
+    """From 0 or 1 up, with hardly a hole."""
+    return bool(column.distinct[0] in (0, 1) and np.mean(np.diff(column.distinct) == 1) >= 0.9)
 
 
-def _rows_resemble(column: Column, survey: Survey) -> bool:
+def _rows_resemble(column: Column, survey: Survey, fewest: int = _MANY) -> bool:
     """Whether rows that share a value share their other measurements too, class aside."""
     rows = column.present & (survey.codes >= 0)
     labelled, others = column.take(rows), survey.companions(column)[:, rows]
     others = others[others.any(axis=1)]
     groups, count = len(labelled.distinct), len(labelled.cells)
-    if not len(others) or groups < _MANY:
+    if not len(others) or groups < fewest:
         return False
     between = np.array(
         [(np.bincount(labelled.ranks, x) ** 2 / labelled.counts).sum() for x in others]

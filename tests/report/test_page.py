@@ -69,6 +69,17 @@ def test_a_slip_is_a_record_to_check(birds, tmp_path):
     assert "calls" not in page
 
 
+@pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+@pytest.mark.parametrize(("labelled", "status"), [(4, "undecided"), (100, "called")])
+def test_unlabelled_rows_are_called_only_if_the_rule_can_bear_it(tmp_path, labelled, status):
+    y = np.arange(labelled + 10) % 2
+    X = 20 * y[:, None] + np.random.default_rng(0).uniform(size=(len(y), 1))
+    labels = [*np.array(["F", "M"])[y[:labelled]].tolist(), *[None] * 10]
+    page = sections(culmen.evaluate(culmen.LinearDiscriminant(), X, labels), tmp_path)
+    assert page["calls"].count(f">0.999 {status}") == 10
+    assert f"shown, {10 * (status == 'called')} can be called at 95%" in page["calls"]
+
+
 def test_noise_gets_no_praise(tmp_path):
     X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
     page = sections(culmen.evaluate(culmen.NaiveBayes(), X, y), tmp_path)

@@ -10,6 +10,7 @@ import numpy as np
 from culmen.families.registry import continuous_columns
 from culmen.report import words
 from culmen.report.page import Part
+from culmen.report.performance import SURE
 from culmen.tables.batch import conformed
 from culmen.tables.cells import is_gap
 from culmen.text.document import Heading, Mark, Styled, Table
@@ -102,19 +103,22 @@ def calls(result: Study, places: Places) -> list[Part]:
         return []
     shown = unlabelled[:MOST_CALLS]
     values = conformed(batch.values.take(shown), batch.schema, result.fitted.schema)
-    rows = [
-        [
-            *places.cells(row),
-            marks[call["decision"]] if call["status"] == "called" else _STATUSES[call["status"]],
-            chance(call["probability"]) if call["status"] == "called" else "",
-            number(call["typicality"], ".2g"),
-        ]
-        for row, call in zip(shown, result.fitted.decide(values).to_dicts(), strict=True)
-    ]
-    head = [*places.head, "Call", "Probability", "Typicality"]
+    found = result.fitted.decide(values, SURE)
+    rows = []
+    for row, call in zip(shown, found.to_dicts(), strict=True):
+        status = call["status"]
+        cells: list[str | Mark]
+        if status in _STATUSES:
+            cells = [_STATUSES[status], "", ""]
+        else:
+            cells = [marks[call["likeliest"]], chance(call["probability"]), status]
+        rows.append([*places.cells(row), *cells, number(call["typicality"], ".2g")])
+    head = [*places.head, "Likeliest", "Probability", f"At {SURE:.0%}", "Typicality"]
+    lead = (
+        f"{counted(len(unlabelled), 'row')} had no label, and took no part in the fit. Of those "
+        f"shown, {(found['status'] == 'called').sum()} can be called at {SURE:.0%}. That allows "
+        "for how few rows the model rests on, which the probability does not."
+    )
     about = "Typicality is the chance that a true member of the likeliest class lies this far out."
-    return [
-        (f"{counted(len(unlabelled), 'row')} had no label, and took no part in the fit."),
-        Table(head, places.aligned + "lrr", rows, len(unlabelled)),
-        Styled(about, "soft"),
-    ]
+    table = Table(head, places.aligned + "lrlr", rows, len(unlabelled))
+    return [lead, table, Styled(about, "soft")]

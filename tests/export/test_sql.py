@@ -166,7 +166,9 @@ def test_levels_match_as_in_python(database, many):
 @pytest.mark.parametrize("many", [0, 40])
 @pytest.mark.parametrize("levels", spellings.LEVELS)
 def test_sql_follows_the_spelling_rule(database, levels, many):
-    model, typed = spellings.case(NaiveBayes(), [*levels, *(f"Shop {n}" for n in range(many))])
+    model, typed = spellings.case(
+        NaiveBayes(), [*levels, *(f"Shop {n}" for n in range(many))], spellings.FULL_WIDTH
+    )
     database.load(typed)
     agrees(database, model, typed)
 

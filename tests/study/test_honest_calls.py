@@ -1,5 +1,7 @@
 """Calls are right as often as they say, and nothing impossible is called."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -165,3 +167,81 @@ def test_more_columns_than_rows_can_still_call():
     y = np.arange(200) % 2
     X, new = np.random.default_rng(0).normal(size=(2, 200, 400)) + 3 * y[:, None]
     assert (LinearDiscriminant().fit(X, y).decide(new, 0.95)["status"] == "called").mean() > 0.99
+
+
+def echoes(rng, count):
+    """Eight readings of one measurement, which the naive model takes for eight."""
+    y = np.arange(count) % 2
+    return rng.normal(2 * y)[:, None] + rng.normal(0, 0.1, (count, 8)), y
+
+
+def in_one_fit(X, y, path):
+    return NaiveBayes().fit(X, y)
+
+
+def in_small_batches(X, y, path):
+    model = NaiveBayes()
+    for start in range(0, len(y), 50):
+        model.partial_fit(X[start : start + 50], y[start : start + 50])
+    return model
+
+
+def from_a_file(X, y, path):
+    NaiveBayes().fit(X, y).save(path)
+    return culmen.load(path)
+
+
+@pytest.mark.parametrize("make", [in_one_fit, in_small_batches, from_a_file])
+def test_a_model_of_the_wrong_shape_calls_only_as_surely_as_it_was_right(make, tmp_path):
+    rng = np.random.default_rng(0)
+    model, (X, y) = make(*echoes(rng, 6000), tmp_path / "m.json"), echoes(rng, 40_000)
+    calls = model.decide(X, 0.95)
+    right, called = calls["likeliest"].to_numpy() == y, calls["status"].to_numpy() == "called"
+    assert right[calls["probability"].to_numpy() >= 0.95].mean() < 0.88
+    assert right[called].mean() > 0.935 and called.mean() > 0.3
+
+
+def test_a_model_of_the_right_shape_calls_from_its_plain_probability():
+    rng, y = np.random.default_rng(0), np.arange(20_000) % 2
+    X = rng.normal(y[:, None], 1, (len(y), 4))
+    calls = NaiveBayes().fit(X, y).decide(X, 0.95)
+    assert calls.filter(status="undecided")["probability"].max() < 0.951
+
+
+def test_the_rows_that_check_the_calls_are_in_no_pickle():
+    X, y = echoes(np.random.default_rng(0), 300)
+    for model in (NaiveBayes().fit(X, y), NaiveBayes().partial_fit(X, y)):
+        stored = pickle.dumps(model)
+        assert sum(cell.tobytes() in stored for cell in X[:, 0]) <= 2
+        assert pickle.loads(stored).decide(X, 0.9).equals(model.decide(X, 0.9))
+
+
+def test_a_handful_of_subjects_all_called_right_proves_little():
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(4), 30)
+    X = rng.normal(8 * (subject[:, None] % 2), 1, (120, 2))
+    result = culmen.evaluate(LinearDiscriminant(), X, subject % 2, groups=subject)
+    assert result.accuracy == 1 and result.accuracy_interval[0] < 0.55
+
+
+def test_a_few_rows_of_long_tailed_amounts_rule_out_few_others():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 2, (3000, 30)) * (rng.random((3000, 30)) < 0.3)
+    model = NaiveBayes().fit(X[:40], np.arange(40) % 2)
+    assert model.model_.impossible(model._values(X[40:])).any(axis=1).mean() < 0.01
+
+
+def test_limits_do_not_widen_with_each_save(tmp_path):
+    X, y = np.random.default_rng(0).normal(100, 5, (600, 1)), np.arange(600) % 2
+    model = NaiveBayes()
+    for start in range(0, 600, 10):
+        model.partial_fit(X[start : start + 10], y[start : start + 10]).save(tmp_path / "m.json")
+        model = culmen.load(tmp_path / "m.json")
+    floor, ceiling = model.model_.limits["x0"]
+    assert X.min() / 2.5 < floor < X.min() and X.max() < ceiling < 2 * X.max()
+
+
+def test_coverage_counts_no_atypical_row_as_called():
+    y = np.arange(200) % 2
+    X = np.random.default_rng(0).normal(100 + 30 * y[:, None], 2, (200, 2))
+    X[0, 0] *= 10
+    assert culmen.evaluate(LinearDiscriminant(), X, y).coverage["called"].max() == 199

@@ -14,6 +14,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 import culmen
 from culmen import BayesClassifier, DataError, LinearDiscriminant, NaiveBayes, PerGroup, evaluate
 from culmen.fitting.sources import Layout, Memory, Stream
+from culmen.model.decide import is_sure
 from culmen.model.recipe import make_recipe
 from culmen.model.training import training_batch
 from culmen.study.run import study
@@ -37,7 +38,8 @@ def test_metrics_equal_scikit_learns(classes):
     np.testing.assert_allclose(result.per_class["precision"], precision)
     test = binomtest(int(weights[calls == y].sum()), int(weights.sum()))
     assert result.accuracy_interval == pytest.approx(test.proportion_ci(method="wilson"))
-    sure = p.max(axis=1) >= 0.6
+    sure = is_sure(result.fitted, p, 0.6)
+    assert sure.any() and p[sure].max(axis=1).min() >= 0.6
     step = result.coverage.row(1, named=True)
     assert step["called"] == weights[sure].sum()
     assert step["accuracy"] == pytest.approx(np.average((calls == y)[sure], weights=weights[sure]))

@@ -41,8 +41,10 @@ class _Learning:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle gets moments, as a model file does, and not the rows with gaps held for EM."""
-        settled = self._model and self._model.summary
-        return self._with(settled or self.summary.settled(self.n_jobs))
+        model = self._model
+        if model is None and self.summary.counts.any():
+            model = estimate(self.summary, self.recipe, partial=True, n_jobs=self.n_jobs)
+        return self._with((model and model.summary) or self.summary.settled(self.n_jobs))
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # Learning more makes a new one.

@@ -24,6 +24,8 @@ _GAPS = sorted({word.lower() for word in (*MISSING, *NO_NUMBER)})
 _JIT_CHARACTERS = 30_000
 FEW_CASES = 32
 """The longest CASE. Engines try each WHEN in turn, so anything longer is looked up."""
+_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+"""Letters and digits as East Asian keyboards type them."""
 _PART = r'"(?:[^"]|"")+"|[^".]+'
 
 
@@ -244,11 +246,11 @@ class Dialect:
 
 def _spellings(level: str) -> list[str]:
     """SQL cannot bring a cell to one Unicode form, so the forms of a level are listed."""
-    if level.isascii():
-        return respellings(level)
-    return [
+    plain = respellings(level)
+    wide = [spelling.translate(_FULL_WIDTH) for spelling in plain]
+    return plain + [
         unicodedata.normalize(form, case)
-        for spelling in respellings(level)
+        for spelling in (wide if level.isascii() else plain + wide)
         for case in (spelling, spelling.lower(), spelling.upper(), spelling.title())
         for form in ("NFC", "NFD", "NFKC")
     ]

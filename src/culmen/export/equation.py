@@ -187,8 +187,9 @@ def _required(model: Model, certainty: float, tolerance: float) -> list[float]:
     odds = required_odds(model, certainty)[model.priors > 0]
     if len(odds) > 1 and (odds == np.inf).all():
         raise DataError(
-            f"The rule rests on too few rows, for its columns, to call anything with "
-            f"{certainty * 100:.6g}% certainty. Label more, use fewer columns, or ask for less."
+            f"The rule rests on too few rows for its columns, or erred too often on rows held out, "
+            f"to call anything with {certainty * 100:.6g}% certainty. Label more, use other "
+            "columns, or ask for less."
         )
     odds = np.maximum(odds, 0.0) if len(odds) == 2 else odds
     return [

@@ -68,7 +68,8 @@ def _fences(
             factor = min(high / low, (middle / low) ** 2) ** margin
             below = min(max(below, low / max(factor, step)), low / factor)
     elif low == 0.0:
-        above = max(above, 10.0 * high)
+        # Amounts that can be nil span powers of ten, and few values show few of those.
+        above = max(above, 10.0 ** min(max(1.0, 3.0 * margin), 6.0) * high)
     return below, above
 
 

@@ -9,6 +9,7 @@ ways, and each raises the bar:
 
 The constants were set by fitting to 3 to 50 rows a class from 56 real tables, and counting how
 often the calls on other rows were right. All three allowances fade as the rows grow.
+A wrong shape does not fade, so the bar also rises to where held-out rows bore the model out.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from culmen.errors import DataError
+from culmen.model.calibration import Calibration
 
 if TYPE_CHECKING:
     from culmen.model.model import Model
@@ -26,8 +28,8 @@ if TYPE_CHECKING:
 _OWED = 6.0
 """Over the square of the cases, the share of calls that are wrong however sure they look."""
 _OWED_APART = 18.0
-"""The same where each class has a covariance of its own, which real tails upset far more."""
-_MISTRUST = 160.0
+"""The same where each class has a spread of its own, which real tails upset far more."""
+_MISTRUST = 110.0
 """Over the cases, how many times its expected noise is taken off a squared distance."""
 _LENT = 3.0
 """How many times over other classes can add to the cases behind a call, if they share a spread."""
@@ -54,6 +56,13 @@ def log_odds(probabilities: np.ndarray) -> np.ndarray:
         return np.asarray(np.minimum(np.log(top) - np.log(rest), _SUREST))
 
 
+def calibration(probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Calibration:
+    """Of the rows that have some weight, from their held-out probabilities."""
+    rows = weights > 0
+    chances = probabilities[rows]
+    return Calibration.of(log_odds(chances), chances.argmax(axis=1) == codes[rows], weights[rows])
+
+
 def required_odds(model: Model, certainty: float) -> np.ndarray:
     """By class, the `log_odds` from which it is called; infinite if it never can be."""
     check_certainty(certainty)
@@ -64,14 +73,17 @@ def required_odds(model: Model, certainty: float) -> np.ndarray:
     if certainty <= 0.5 or model.is_given or np.count_nonzero(priors) < 2:
         return plain
     cases, dof, slope = _footing(model)
-    owed = _OWED_APART if model.recipe.kind == "quadratic" else _OWED
+    owed = _OWED_APART if model.recipe.kind in ("naive", "quadratic") else _OWED
     errors = 1 - certainty - owed / cases**2
     with np.errstate(all="ignore"):
         evidence = np.log1p(-errors) - np.log(errors) - prior_odds
         needed = prior_odds + dof / (2 * slope) * np.expm1(2 * evidence / dof)
     # Where the prior alone is sure enough, the measurements need only not speak against it.
     needed = np.maximum(np.where(evidence <= 0, plain, needed), plain)
-    return np.where((errors > 0) & (needed < _SUREST), needed, np.inf)
+    needed = np.where((errors > 0) & (needed < _SUREST), needed, np.inf)
+    if model.calibration is None:
+        return needed
+    return np.maximum(needed, model.calibration.least_odds(certainty, needed.min()))
 
 
 def _footing(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 from culmen.errors import DataError, listing
 from culmen.model.certainty import log_odds, required_odds
 from culmen.model.recipe import class_places
+from culmen.tables.batch import Batch, conformed
 from culmen.tables.cells import is_a
 from culmen.tables.schema import Label
 from culmen.tables.values import Values
@@ -90,6 +91,14 @@ def verdicts(
 
     model.by_chunk(values, fill, n_jobs)
     return Verdicts(probabilities, typicality, status)
+
+
+def are_typical(model: Model, batch: Batch, n_jobs: int | None) -> np.ndarray:
+    """The others are not called, however sure the model is of them."""
+    status = verdicts(
+        model, conformed(batch.values, batch.schema, model.schema), 0.0, n_jobs
+    ).status
+    return np.asarray(status != STATUSES.index("atypical"))
 
 
 def decision_table(

@@ -13,12 +13,18 @@ from culmen.families.recipe import Recipe
 from culmen.families.registry import blocks, continuous_columns
 from culmen.families.summary import Context, Estimate
 from culmen.model import indicators
+from culmen.model.calibration import MARKS, Calibration
+from culmen.model.certainty import calibration
+from culmen.model.decide import STATUSES, verdicts
 from culmen.model.extent import by_name
+from culmen.model.leave_out import closed_form
 from culmen.model.model import Model, Unmeasured
 from culmen.model.recipe import resolve_priors
+from culmen.model.reserve import Reserve
 from culmen.model.summary import Summary
 from culmen.model.term import StandIns, Term
 from culmen.model.transforms import Transform
+from culmen.tables.batch import conformed
 from culmen.tables.schema import Label
 
 ACCOUNTS = {
@@ -49,7 +55,7 @@ def estimate(
     require_classes(summary.classes, summary.counts, 1 if partial else 2)
     schema, classes = summary.schema, summary.classes
     priors = resolve_priors(recipe, classes, summary.counts, strict=not partial)
-    summary = summary.settled(n_jobs)
+    reserve, summary = summary.reserve, summary.settled(n_jobs)
     terms: list[Term] = []
     notes: list[str] = []
     observed: dict[int, np.ndarray] = {}
@@ -84,7 +90,7 @@ def estimate(
     if (extent := summary.extent) is not None:
         numeric = [schema.names[j] for j in continuous_columns(schema)]
         ranges, limits = by_name(numeric, *extent[:2]), by_name(numeric, *extent[2:])
-    return Model(
+    model = Model(
         recipe,
         schema,
         classes,
@@ -99,7 +105,33 @@ def estimate(
         limits,
         summary.indicators,
         summary.cases,
+        summary.calibration,
     )
+    if reserve is None or recipe.kind == "auto":
+        return model
+    return replace(model, calibration=Calibration(lambda: _tally(model, reserve)))
+
+
+def _tally(model: Model, reserve: Reserve) -> np.ndarray:
+    """The model's calibration, with the reserved rows added to it.
+
+    Each is left out if there is a formula for that. A wrong shape shows even if it is not.
+    """
+    tally = np.zeros((2, len(MARKS))) if model.calibration is None else model.calibration.tally
+    model = model.with_priors(None)  # So that it holds whatever priors are given later.
+    for batch in reserve.thinned().batches:
+        batch = batch.with_classes(model.classes)
+        batch = batch.take(np.flatnonzero(batch.row_weights))
+        values, removed = (
+            conformed(batch.values, batch.schema, model.schema),
+            np.minimum(batch.row_weights, 1.0),
+        )
+        probabilities, _, status = verdicts(model, values, n_jobs=1)
+        if left_out := closed_form(model, values, batch.codes, removed, 1):
+            probabilities = np.where(left_out[1][:, None], probabilities, left_out[0])
+        weights = batch.row_weights * (status == STATUSES.index("called"))
+        tally = tally + calibration(probabilities, batch.codes, weights).tally
+    return tally
 
 
 def _with_spares(found: Estimate) -> np.ndarray:

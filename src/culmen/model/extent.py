@@ -14,6 +14,7 @@ from culmen.families.base import placed
 from culmen.kernels import extremes
 from culmen.kernels.threads import spans
 from culmen.tables.batch import Batch
+from culmen.tables.sampling import scattered
 
 DEPTH = 8
 """The values kept at each end of a class. Fewer typos than this, at one end, can be set apart."""
@@ -48,6 +49,15 @@ class Extent(NamedTuple):
         floor = np.where(np.isinf(below), low - below.min(axis=0), [self.floor, other.floor])
         ceiling = np.where(np.isinf(above), high + above.min(axis=0), [self.ceiling, other.ceiling])
         return Extent(low, high, floor.min(axis=0), ceiling.max(axis=0))
+
+    def narrowed(self, count: float) -> Extent:
+        """Within the limits that its range has among `count` values. Small parts had wide ones."""
+        whole = Extent.of_bounds(np.array([self.low, self.high]), count)
+        floor, ceiling = (
+            np.maximum(self.floor, whole.floor),
+            np.minimum(self.ceiling, whole.ceiling),
+        )
+        return self._replace(floor=floor, ceiling=ceiling)
 
     def reaching(self, bounds: np.ndarray) -> Extent:
         """With the true bounds as its range, where sound. A sample may have missed them."""
@@ -149,13 +159,10 @@ def _some_rows(batch: Batch, most: int) -> np.ndarray:
     codes, count = batch.codes, batch.values.count
     if count <= most * len(batch.classes):
         return np.flatnonzero(codes >= 0)
-    # Steps of the golden ratio fall in with no period that a table may have.
-    rows = np.sort(
-        (np.arange(most * len(batch.classes)) * 0.6180339887498949 % 1 * count).astype(np.intp)
-    )
+    rows = scattered(count, most * len(batch.classes))
     rows = rows[codes[rows] >= 0]
     rare = np.bincount(codes[rows], minlength=len(batch.classes)) < most // 8
     if not rare.any():
-        return rows
+        return np.asarray(rows)
     others = np.flatnonzero(np.append(rare, False)[codes])
     return np.concatenate([rows[~rare[codes[rows]]], others])

@@ -16,6 +16,7 @@ from culmen.errors import DataError, listing
 from culmen.families.base import expect
 from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL, family_of
 from culmen.model import indicators
+from culmen.model.calibration import MARKS, Calibration
 from culmen.model.extent import Extent, by_name
 from culmen.model.grouped import Fitted, Grouped
 from culmen.model.model import Model
@@ -38,11 +39,16 @@ class _Document(Record, frozen=True, omit_defaults=True):
     grouped: Grouped | None = None
 
 
-def _from_list(kind: type, value: Any) -> np.ndarray:
+def _to_list(value: np.ndarray | Calibration) -> Any:
+    return (value.tally if isinstance(value, Calibration) else value).tolist()
+
+
+def _from_list(kind: type, value: Any) -> np.ndarray | Calibration:
     array = np.array(value)
     if array.dtype.kind not in "if":
         raise ValueError("Expected an array of numbers")
-    return array.astype(np.float64)
+    array = array.astype(np.float64)
+    return Calibration(array) if kind is Calibration else array
 
 
 def _readable(text: bytes) -> bytes:
@@ -57,7 +63,7 @@ def save(model: Fitted, path: str | os.PathLike[str]) -> None:
         document = _Document(FORMAT, VERSION, grouped=model)
     else:
         document = _Document(FORMAT, VERSION, model)
-    text = _readable(msgspec.json.encode(document, enc_hook=np.ndarray.tolist))
+    text = _readable(msgspec.json.encode(document, enc_hook=_to_list))
     limits.require(
         len(text), limits.MODEL_FILE_BYTES, "bytes for a model file", "Use fewer columns."
     )
@@ -147,6 +153,8 @@ def _check(model: Model) -> None:
     expect("priors", model.priors, (classes,), 0.0)
     if abs(model.priors.sum() - 1) > 1e-9 or not model.counts.any():
         raise ValueError("`priors` must sum to 1, and `counts` to more than 0")
+    if model.calibration is not None:
+        expect("calibration", model.calibration.tally, (2, len(MARKS)), 0.0)
     for term in model.terms:
         term.check(classes, width)
         if (shares := term.density.level_shares) and term.transforms is None:

@@ -22,6 +22,7 @@ from culmen.families.registry import (
 from culmen.kernels import bayes
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import spans, spread
+from culmen.model.calibration import Calibration
 from culmen.model.decide import decision_table, verdicts
 from culmen.model.explain import BayesTable, explain
 from culmen.model.extent import Extent
@@ -71,6 +72,7 @@ class Model(Record, frozen=True):
     """The categories that a linear model takes as 0/1 columns."""
     cases: np.ndarray | None = None
     """The subjects in each class, if repeats or weights below 1 make them other than `counts`."""
+    calibration: Calibration | None = None
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -129,7 +131,16 @@ class Model(Record, frozen=True):
         if self.cases is not None and (self.cases > counts).any():
             slack = counts * np.maximum(1 - counts / np.maximum(self.cases, 1e-300), 0.0)
         return Summary(
-            self.schema, self.classes, counts, self.learned, self.indicators, None, extent, slack
+            self.schema,
+            self.classes,
+            counts,
+            self.learned,
+            self.indicators,
+            None,
+            extent,
+            slack,
+            None,
+            self.calibration,
         )
 
     @property

@@ -18,6 +18,7 @@ from culmen.kernels.threads import spans, spread
 from culmen.model import indicators
 from culmen.model.extent import Extremes
 from culmen.model.faults import find_fault
+from culmen.model.reserve import Reserve
 from culmen.model.summary import Summary
 from culmen.model.transforms import Transformer
 from culmen.tables.batch import Batch
@@ -90,9 +91,9 @@ def summarize(batch: Batch, kind: Kind, n_jobs: int | None = None) -> Summary:
         )
 
     summary = merge_chunks(batch, work, cells, n_jobs)
-    if numeric := continuous_columns(schema):
-        summary = structs.replace(summary, extremes=Extremes.of(batch.select(numeric)))
-    return summary.pruned()
+    numeric = continuous_columns(schema)
+    extremes = Extremes.of(batch.select(numeric)) if numeric else None
+    return structs.replace(summary, extremes=extremes, reserve=Reserve.of(batch)).pruned()
 
 
 def _slack(batch: Batch) -> np.ndarray | None:

@@ -15,8 +15,10 @@ from culmen.families.normal.joint import JointMoments
 from culmen.families.registry import NORMAL, blocks
 from culmen.families.summary import Placement
 from culmen.model import indicators
+from culmen.model.calibration import Calibration
 from culmen.model.extent import Extent, Extremes
 from culmen.model.indicators import Indicators
+from culmen.model.reserve import Reserve
 from culmen.tables.labels import sort_classes
 from culmen.tables.schema import Label, Record, Schema
 
@@ -40,6 +42,9 @@ class Summary(Record, frozen=True):
     """What `settled` has made of extremes."""
     slack: np.ndarray | None = None
     """By class, the sum of w(1 - w) over the weights below 1, if there are any."""
+    reserve: Reserve | None = None
+    calibration: Calibration | None = None
+    """What an earlier model made of its own reserve."""
 
     @property
     def cases(self) -> np.ndarray | None:
@@ -62,8 +67,14 @@ class Summary(Record, frozen=True):
         counts = placed(self.counts, placement.classes)
         extremes = self.extremes and self.extremes.place(placement.classes)
         slack = None if self.slack is None else placed(self.slack, placement.classes)
-        return Summary(
-            schema, classes, counts, blocks, self.indicators, extremes, self.extent, slack
+        return replace(
+            self,
+            schema=schema,
+            classes=classes,
+            counts=counts,
+            blocks=blocks,
+            extremes=extremes,
+            slack=slack,
         )
 
     def coded_as(self, new: Indicators) -> Summary:
@@ -90,7 +101,8 @@ class Summary(Record, frozen=True):
         extremes, extent = _both(first.extremes, second.extremes), _both(self.extent, other.extent)
         counts, slacks = first.counts + second.counts, (first.slack, second.slack)
         slack = np.sum(some, axis=0) if (some := [s for s in slacks if s is not None]) else None
-        return Summary(schema, classes, counts, blocks, coding, extremes, extent, slack)
+        checks = _both(self.reserve, other.reserve), _both(self.calibration, other.calibration)
+        return Summary(schema, classes, counts, blocks, coding, extremes, extent, slack, *checks)
 
     def pruned(self) -> Summary:
         """Without the classes and levels that no row with any weight has."""
@@ -137,11 +149,14 @@ class Summary(Record, frozen=True):
     def settled(self, n_jobs: int | None = None) -> Summary:
         """With EM run, so that it holds moments and no rows, nor their extremes."""
         block = self.open_moments
-        summary = self if block is None else self.with_moments(block.settle(n_jobs))
+        summary = replace(self, reserve=None)
+        summary = summary if block is None else summary.with_moments(block.settle(n_jobs))
         if not (width := (bounds := summary._bounds()).shape[1]):
             return summary
         if Extremes.affordable(len(self.classes), width) and (self.extremes or self.extent):
             extent = _both(self.extent, self.extremes and self.extremes.settle()[0])
+            if self.extent and self.extremes:
+                extent = extent.narrowed(float(self.counts.sum()))
         else:
             extent = Extent.of_bounds(bounds, float(self.counts.sum()))
         if self.extremes and self.extremes.sampled:

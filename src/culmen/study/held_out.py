@@ -11,10 +11,10 @@ import numpy as np
 from culmen.errors import DataError
 from culmen.families.recipe import Recipe
 from culmen.fitting.plan import learn
+from culmen.model.leave_out import closed_form
 from culmen.model.model import Model
 from culmen.model.recipe import set_priors
 from culmen.study.folds import Design, deal, several_units
-from culmen.study.leave_out import closed_form
 from culmen.tables.batch import Batch, compact, conformed
 from culmen.tables.values import Values
 

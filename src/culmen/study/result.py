@@ -12,7 +12,7 @@ import numpy as np
 
 from culmen.families.registry import measured_columns
 from culmen.fitting.groups import GroupTotals
-from culmen.model.decide import is_sure
+from culmen.model.decide import are_typical, is_sure
 from culmen.model.grouped import Fitted
 from culmen.model.model import Model
 from culmen.study import text
@@ -166,6 +166,11 @@ class Study(Printable):
         found = self.probabilities[rows], self.batch.codes[rows], weights[rows]
         return Scores(self.classes, *found, self.frequencies, units, partial(self._sure, rows=rows))
 
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        assert isinstance(self.fitted, Model)
+        return are_typical(self.fitted, self.batch, self.n_jobs)
+
     def _sure(self, certainty: float, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Which rows have the held-out odds that the fitted model needs for a call."""
         if isinstance(self.fitted, Model):
@@ -175,7 +180,7 @@ class Study(Printable):
                 chances = np.column_stack(
                     [columns.get(c, 0 * chances[:, 0]) for c in self.fitted.classes]
                 )
-            return is_sure(self.fitted, chances[rows], certainty)
+            return np.asarray(is_sure(self.fitted, chances[rows], certainty) & self._typical[rows])
         sure = np.zeros(len(self.probabilities), bool)
         for part in self.parts.values():
             sure[part.rows] = part._sure(certainty)

@@ -11,17 +11,20 @@ import numpy as np
 from msgspec import structs
 
 from culmen.errors import CellError, DataError, located
+from culmen.families.base import ratio
 from culmen.families.recipe import Recipe
 from culmen.fitting.fit import Census
 from culmen.fitting.groups import Key, class_totals, roster, split
 from culmen.fitting.plan import learn
 from culmen.fitting.sources import Source
+from culmen.model.certainty import calibration
+from culmen.model.decide import are_typical
 from culmen.model.estimate import require_classes
 from culmen.model.grouped import Fitted, narrowed
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
 from culmen.study.folds import Design, are_frequencies
-from culmen.study.held_out import held_out
+from culmen.study.held_out import LEAVE_ONE_OUT, held_out
 from culmen.study.result import Study
 from culmen.study.selection import Ranking, Search
 from culmen.study.units import cases, find_units, with_subjects
@@ -146,6 +149,15 @@ class _Procedure:
         if self.whole and design.units and (subjects := cases(batch, design.units)) is not None:
             model = structs.replace(model, cases=subjects)
         held = held_out(tested, recipe, design, model if self.whole else None, choose)
+        refitted = recipe.kind != "auto" and not held.method.startswith(LEAVE_ONE_OUT)
+        if self.whole and (refitted or not design.by_row):
+            # The model's own check had met each row, or its subject's other rows.
+            lean = ratio(priors * batch.row_weights.sum(), batch.class_weights())
+            weights = (
+                tested.row_weights * lean[tested.codes] * are_typical(model, tested, design.n_jobs)
+            )
+            checked = calibration(held.probabilities, tested.codes, weights)
+            model = structs.replace(model, calibration=checked)
         if tested.codes.min() < 0 or not batch.weights.all():
             _score_idle(model, tested, held.probabilities, design.n_jobs)
         return self._result(batch, model, *held, design, selection=selection)

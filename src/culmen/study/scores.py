@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 CERTAINTIES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _CLEAR = 5.0
 """Standard errors above chance from which held-out errors count as independent."""
+_FEW_SUBJECTS = 10
+"""Up to so many, a subject is one trial however many rows it has."""
 _Z = 1.959963984540054
 
 
@@ -103,6 +105,9 @@ class Scores:
             variance = (sums**2).sum() / self.total**2 * units / max(units - 1, 1)
             if variance > 1e-20:
                 count = min(count, self.accuracy * (1 - self.accuracy) / variance)
+            if len(np.unique(self.units * np.int64(len(self.classes)) + self.codes)) == units:
+                # So few subjects may all be right by luck, and then show no variance.
+                count = min(count, units * max(1.0, units / _FEW_SUBJECTS))
         return float(count / self._dependence(count))
 
     def _dependence(self, count: float) -> float:

@@ -7,6 +7,7 @@ lowest lots, which are a simple random sample of it.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -69,3 +70,12 @@ class Draw(NamedTuple):
 def restored(weights: np.ndarray, codes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Sampled rows' weights, scaled so that each stratum has its total in the whole table."""
     return np.asarray(weights * (totals[codes] / np.bincount(codes, weights)[codes]))
+
+
+@lru_cache(maxsize=8)
+def scattered(count: int, size: int) -> np.ndarray:
+    """`size` positions from all over `count` rows, in order, or all of them. Do not change it."""
+    if count <= size:
+        return np.arange(count)
+    # Steps of the golden ratio fall in with no period that a table may have.
+    return np.unique((np.arange(size) * 0.6180339887498949 % 1 * count).astype(np.intp))

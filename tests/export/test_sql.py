@@ -6,7 +6,7 @@ import pytest
 from export import spellings, zoo
 from export.zoo import HOSTILE
 
-from culmen import DataError, DataWarning, LinearDiscriminant, NaiveBayes, PerGroup
+from culmen import DataError, LinearDiscriminant, NaiveBayes, PerGroup
 from culmen.export import TooLarge
 from culmen.export.sql import to_sql
 from culmen.families.categorical import Categorical
@@ -57,24 +57,21 @@ def test_many_classes_and_components_take_gaps(database):
     agrees(database, model, frame)
 
 
-@pytest.mark.parametrize("shape", [(3, 60, 2), (2, 70, 1)])
-def test_a_wide_model_gives_null_for_a_gap_and_says_so(database, shape):
+@pytest.mark.parametrize("shape", [(3, 60, 2), (2, 70, 1), (4, 100, 3)])
+def test_a_wide_model_takes_any_gaps(database, shape):
     model, frame = zoo.wide(*shape)
-    frame = pl.concat([frame, frame.clear(1)])
-    database.load(pl.concat([frame, frame[0].with_columns(m3=None)]))
-    with pytest.warns(DataWarning, match="gets NULL"):
-        _, _, likeliest, chances = scored(database, model)
-    expected = model.posterior(zoo.values(model, frame))
-    np.testing.assert_allclose(chances[:-1], expected, rtol=0, atol=1e-9)
-    assert likeliest[-1] is None and np.isnan(chances[-1]).all()
+    gappy = [zoo.with_gaps(frame[:3], share) for share in (0.1, 0.5)]
+    frame = pl.concat([frame[:3], frame.clear(1), *gappy])
+    database.load(frame)
+    agrees(database, model, frame)
 
 
-def test_a_wide_linear_model_needs_only_its_slopes(database):
+def test_a_wide_linear_model_takes_gaps(database):
     frame = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 250)))
     model = zoo.fit(LinearDiscriminant(), frame, np.arange(600) % 3)
-    database.load(frame[:3])
-    with pytest.warns(DataWarning, match="gets NULL"):
-        agrees(database, model, frame[:3])
+    frame = pl.concat([frame[:3], zoo.with_gaps(frame[:2], 0.05)])
+    database.load(frame)
+    agrees(database, model, frame)
 
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
@@ -89,7 +86,7 @@ def test_postgres_does_not_compile_a_long_query_for_a_modest_table(database):
 
 def test_too_large_is_refused():
     with pytest.raises(TooLarge, match="fewer columns"):
-        to_sql(zoo.wide(3, 600)[0], "birds")
+        to_sql(zoo.wide(4, 1100)[0], "birds")
 
 
 def test_own_columns_come_through_a_view_in_a_schema_unchanged(database):

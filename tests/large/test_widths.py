@@ -37,7 +37,7 @@ def pad_to(width, monkeypatch):
 def plan(X, y):
     batch = training_batch(X, y)
     found = plan_for(make_recipe("auto"), batch)
-    assert any(p.imputer and any(p.splits) for p in found.components[0].projections)
+    assert any(getattr(part, "splits", ()) for part in found.blend.components)
     return found, lambda own: own.estimate(own.summarize(batch)).posterior(batch.values)
 
 

@@ -147,6 +147,6 @@ assert not {"sklearn", "pandas", "matplotlib.pyplot"} & set(sys.modules)
 
 def test_a_calculator_too_large_to_send_is_left_out():
     rng, y = np.random.default_rng(0), np.arange(3000) % 20
-    model = culmen.QuadraticDiscriminant().fit(rng.normal(size=(3000, 70)), y)
+    model = culmen.QuadraticDiscriminant().fit(rng.normal(size=(3000, 170)), y)
     (said,) = calculator(model.model_)
-    assert "more than 1 MB" in said
+    assert "more than 5 MB" in said

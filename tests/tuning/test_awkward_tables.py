@@ -8,6 +8,7 @@ from sklearn.datasets import make_moons
 import culmen
 from culmen import BayesClassifier, DataError, limits
 from culmen.families.normal.mixture import Mixture
+from culmen.model.summarize import summarize
 from culmen.model.training import training_batch
 from culmen.tuning.sample import tuning_sample
 from culmen.tuning.validation import CrossValidation
@@ -69,7 +70,8 @@ def test_no_saved_cluster_is_one_or_two_outliers():
 
 def test_the_sample_of_many_classes_is_bounded_and_lacks_none():
     y = np.arange(100_000) % limits.TUNED_CLASSES
-    sample = tuning_sample(training_batch(np.arange(1e5)[:, None], y), 0)
+    batch = training_batch(np.arange(1e5)[:, None], y)
+    sample = tuning_sample(batch, summarize(batch, "naive"), 0)
     assert len(sample.codes) < 11_000 and sample.class_weights().all()
 
 

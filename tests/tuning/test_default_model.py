@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import culmen
 from culmen import BayesClassifier, DataError, DataWarning
+from culmen.model.summarize import summarize
 from culmen.model.training import training_batch
 from culmen.tuning.sample import MOST_ROWS, tuning_sample
 from culmen.tuning.validation import CrossValidation
@@ -269,7 +270,8 @@ def test_a_hundred_rows_of_five_thousand_columns():
 
 def test_the_tuning_sample_is_bounded_and_keeps_a_rare_class():
     y = (np.arange(200_000) < 30).astype(int)
-    sample = tuning_sample(training_batch(np.random.default_rng(0).normal(size=(len(y), 2)), y), 0)
+    batch = training_batch(np.random.default_rng(0).normal(size=(len(y), 2)), y)
+    sample = tuning_sample(batch, summarize(batch, "naive"), 0)
     assert len(sample.codes) < 1.05 * MOST_ROWS and sample.codes.sum() == 30
     shares = sample.class_weights() / sample.class_weights().sum()
     assert shares[1] == pytest.approx(30 / len(y), rel=0.05)

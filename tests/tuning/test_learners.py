@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
 @pytest.fixture(scope="module")
 def table():
     rng, y = np.random.default_rng(0), np.arange(900) % 3
-    cells = np.where(rng.random((900, 3)) < 0.05, np.nan, rng.normal(y[:, None], 1, (900, 3)))
+    blank = rng.random((900, 3)) < np.where(np.eye(3)[y], 0.7, 0.05)
+    cells = np.where(blank, np.nan, rng.normal(y[:, None], 1, (900, 3)))
     sites = np.array(list("pqrs"))[y + rng.integers(2, size=900)]
     return pl.DataFrame(cells, list("abc"), nan_to_null=True).with_columns(site=sites, y=y)
 

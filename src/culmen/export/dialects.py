@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from culmen.errors import DataError
+from culmen.export.arrays import Arrays, Blobs, Lists, joined
 from culmen.export.words import ARITHMETIC, Writer, call, fragment, literal
 from culmen.expr.graph import Node
 from culmen.files.notation import MISSING, NO_NUMBER
@@ -57,6 +58,7 @@ class Dialect:
     """What the engines share; each subclass says where its own differs."""
 
     real = "DOUBLE"
+    arrays = Arrays()
     extremes = ("greatest", "least")
     fence = ""
     """Ends a stage, so that the planner does not paste its expressions into each of their uses."""
@@ -90,11 +92,9 @@ class Dialect:
         usual = Counter(numbers).most_common(1)[0][0]
         others = [(index, text) for index, text in enumerate(numbers) if text != usual]
         if len(others) > FEW_CASES:
-            return f"coalesce({self._element(at, numbers)}, {self.number(0.0)})"
+            element = self.arrays.element(numbers, f"CAST({at} AS INTEGER)")
+            return f"coalesce({element}, {self.number(0.0)})"
         return self.typed(_switch(f"coalesce({at}, -1)", [(-1, self.number(0.0)), *others], usual))
-
-    def _element(self, at: str, numbers: Sequence[str]) -> str:
-        return f"({self._array(','.join(numbers))})[CAST({at} AS INTEGER) + 1]"
 
     def _look_up(self, text: str, codes: Sequence[tuple[str, int]]) -> str:
         """The lowest code of the keys that equal `text`, or NULL."""
@@ -140,7 +140,9 @@ class Dialect:
         cell = f"{ROW}.{self.name(column)}"
         words = ", ".join(map(self.text, _GAPS))
         gap = f"{cell} IS NULL OR lower(trim(CAST({cell} AS TEXT))) IN ({words})"
-        return literal(self._number(cell, gap))
+        node = literal(self._number(cell, gap))
+        node.blank = 1.0 - node.seen
+        return node
 
     def _number(self, cell: str, gap: str) -> str:
         raise NotImplementedError
@@ -148,6 +150,12 @@ class Dialect:
     def level_cell(self, column: str, levels: Sequence[str], code: Callable[[str], int]) -> Node:
         """A column as the index that `code` gives its text, or NULL if it gives none."""
         text = literal(self._text(f"{ROW}.{self.name(column)}"))
+        node = self._level(text, levels, code)
+        empty = "CASE WHEN coalesce(trim({}), '') IN ('', 'nan', 'NaN') THEN 1 ELSE 0 END"
+        node.blank = fragment(self.typed(empty).format, text) * (1.0 - node.seen)
+        return node
+
+    def _level(self, text: Node, levels: Sequence[str], code: Callable[[str], int]) -> Node:
         tidy = fragment(self._single_spaced, text)
         # Naming `tidy` twice makes it a column of its own, so that it is computed once.
         key = fragment(
@@ -215,7 +223,7 @@ class Dialect:
 
     def constants(self, table: np.ndarray, condition: str) -> tuple[StageInput, list[Node]]:
         """A table of numbers as a source, which is empty unless `condition`, and its columns."""
-        arrays = [self._array(", ".join(map(repr, row))) for row in table.tolist()]
+        arrays = [self.arrays.constant(list(map(repr, row))) for row in table.tolist()]
         rows = ",\n".join(f"({at}, {array})" for at, array in enumerate(arrays))
         # The first test always holds. It keeps PostgreSQL's estimate of the cost low: see `query`.
         clause = f" FROM (VALUES\n{rows}) AS parts(part, p) WHERE part - part = 0 AND {condition}"
@@ -227,15 +235,8 @@ class Dialect:
         """Whether a row of `constants` may hold so many."""
         return True
 
-    def _array(self, numbers: str) -> str:
-        raise NotImplementedError
-
-    def gathered(self, names: Sequence[str]) -> str:
-        """An aggregate of columns, one after another, as one value for `item` to read."""
-        return " || ".join(f"array_agg({name} ORDER BY part)" for name in names)
-
     def item(self, array: Node, at: int) -> Node:
-        return fragment(f"{{}}[{at + 1}]".format, array)
+        return fragment(lambda text: self.arrays.at(text, str(at)), array)
 
     def query(
         self, table: str, where: str, stages: str, last: str, results: Sequence[str]
@@ -258,6 +259,7 @@ def _spellings(level: str) -> list[str]:
 
 class SQLite(Dialect):
     real = "REAL"
+    arrays = Blobs()
     extremes = ("max", "min")
     fence = " LIMIT -1 OFFSET 0"
     columns = 2000
@@ -282,12 +284,6 @@ class SQLite(Dialect):
             text = f"replace({text}, {space}, ' ')"
         return f"trim({text})"
 
-    def _element(self, at: str, numbers: Sequence[str]) -> str:
-        width = max(map(len, numbers))
-        cells = "".join(number.rjust(width) for number in numbers)
-        size = f"length(CAST('{' ' * width}' AS BLOB))"
-        return f"CAST(substr(CAST('{cells}' AS BLOB), {size} * {at} + 1, {size}) AS REAL)"
-
     def _aliases(self, levels: Sequence[str]) -> list[tuple[str, int]]:
         """SQLite stores booleans as 0 and 1."""
         stored = {"False": "'0'", "True": "'1'"}
@@ -303,31 +299,20 @@ class SQLite(Dialect):
     def takes_constants(self, count: int) -> bool:
         return count < self.columns
 
-    def gathered(self, names: Sequence[str]) -> str:
-        # There are no arrays, but a slice of a BLOB is found at once.
-        columns = [f"group_concat(printf('%30s', quote({name})), '')" for name in names]
-        return f"CAST({' || '.join(columns)} AS BLOB)"
-
-    def item(self, array: Node, at: int) -> Node:
-        return fragment(f"CAST(substr({{}}, {30 * at + 1}, 30) AS REAL)".format, array)
-
     def query(
         self, table: str, where: str, stages: str, last: str, results: Sequence[str]
     ) -> tuple[list[str], str]:
         # A table-valued function is SQLite's only lateral join, and it needs no rowid.
-        items = [f"lower(quote({result}))" for result in results]
-        while len(items) > 1:
-            items = [
-                "(" + " || ',' || ".join(items[at : at + 20]) + ")"
-                for at in range(0, len(items), 20)
-            ]
-        scored = f"{stages}\nSELECT '[[' || {items[0]} || ']]' FROM {last}"
+        items = joined([f"lower(quote({result}))" for result in results], " || ',' || ")
+        scored = f"{stages}\nSELECT '[[' || {items} || ']]' FROM {last}"
         reads = [f"json_extract(scored.value, '$[{at}]')" for at in range(len(results))]
-        joined = f"{table} AS {ROW}\nCROSS JOIN json_each((\n{scored}\n)) AS scored"
-        return [f"{ROW}.*", *reads], f"{joined}\n{where}"
+        source = f"{table} AS {ROW}\nCROSS JOIN json_each((\n{scored}\n)) AS scored"
+        return [f"{ROW}.*", *reads], f"{source}\n{where}"
 
 
 class DuckDB(Dialect):
+    arrays = Lists()
+
     def number(self, value: float) -> str:
         # Without an exponent it would be a DECIMAL.
         text = super().number(value)
@@ -340,15 +325,12 @@ class DuckDB(Dialect):
             "ELSE CAST('infinity' AS DOUBLE) END"
         )
 
-    def _array(self, numbers: str) -> str:
-        return f"'[{numbers}]'::DOUBLE[]"
-
     def _look_up(self, text: str, codes: Sequence[tuple[str, int]]) -> str:
         # A subquery is a join. Many joins take minutes to plan, and a short list is soon searched.
         if len(codes) > 3000:
             return super()._look_up(text, codes)
-        keys, values = (",".join(map(str, column)) for column in zip(*codes, strict=True))
-        return f"({self._array(values)})[list_position([{keys}], {text})]"
+        keys, values = ",".join(key for key, _ in codes), [str(code) for _, code in codes]
+        return f"({self.arrays.constant(values)})[list_position([{keys}], {text})]"
 
     def source(self, table: str) -> StageInput:
         # Subqueries become joins, which would shuffle the rows.
@@ -374,9 +356,6 @@ class PostgreSQL(Dialect):
         # An E string reads the same whatever the server's standard_conforming_strings is.
         text = super().text(value)
         return "E" + text.replace("\\", "\\\\") if "\\" in text else text
-
-    def _array(self, numbers: str) -> str:
-        return f"'{{{numbers}}}'::float8[]"
 
     def _look_up(self, text: str, codes: Sequence[tuple[str, int]]) -> str:
         # The planner builds the object once. Of equal keys it keeps the last.

@@ -19,7 +19,7 @@ from culmen.expr import graph as g
 from culmen.expr.graph import Node, Value
 from culmen.expr.matrices import Normals, is_diagonal
 
-_NOTHING = 1e-30
+NOTHING = 1e-30
 """A coefficient of standardised values that moves no result, but whose products may underflow."""
 _FEW_PRODUCTS = 200
 
@@ -96,7 +96,7 @@ def _whiteners(normals: Normals) -> np.ndarray:
     scales = np.sqrt(normals.covariance.diagonal(0, 1, 2))
     i, j = np.tril_indices(scales.shape[1])
     entries = normals.whitener[:, i, j]
-    return np.where(abs(entries) * scales[:, j] < _NOTHING, 0.0, entries)
+    return np.where(abs(entries) * scales[:, j] < NOTHING, 0.0, entries)
 
 
 def _correlations(normals: Normals) -> np.ndarray:
@@ -104,7 +104,7 @@ def _correlations(normals: Normals) -> np.ndarray:
     scales = np.sqrt(normals.covariance.diagonal(0, 1, 2))
     i, j = np.tril_indices(scales.shape[1])
     entries = normals.covariance[:, i, j] / scales[:, i] / scales[:, j]
-    return np.where(i == j, scales[:, i], np.where(abs(entries) < _NOTHING, 0.0, entries))
+    return np.where(i == j, scales[:, i], np.where(abs(entries) < NOTHING, 0.0, entries))
 
 
 def _rows(triangle: Sequence[Value], width: int) -> list[list[Value]]:
@@ -141,7 +141,7 @@ class _Factor:
                 if isinstance(rest, Node) or rest:
                     line[k] = rest
             # The floor only guards the logarithm: gaps never make a pivot smaller.
-            pivot = g.largest([self._less(1.0, line, line, i), _NOTHING])
+            pivot = g.largest([self._less(1.0, line, line, i), NOTHING])
             self.lines.append(line)
             self.scales.append(scale)
             self.weights.append((1.0 if i < self.lead else there) / pivot)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
+from typing import Any
+
+import numpy as np
 
 from culmen.export import require_size
 from culmen.export.words import ARITHMETIC, Writer, call, fragment, literal, writer
 from culmen.expr import graph as g
+from culmen.expr.forest import Forest
 from culmen.expr.graph import Node, Value
 from culmen.expr.matrices import SPELT_OUT, Normals
-from culmen.model.decide import ATYPICAL
+from culmen.families.density import ATYPICAL, Density
 from culmen.model.expression import Expression
 from culmen.model.model import Model
 
@@ -43,14 +47,15 @@ def to_javascript(model: Model) -> str:
     `impossible` lists those that are beyond the model's limits, which also makes a row atypical.
     The source holds no name of a class, column or level.
     """
-    size = sum(term.widest.density.size for term in model.terms if term.weight or term.describes)
-    require_size(size * (1 + len(model.unmeasured)), NUMBERS, "numbers", "a calculator")
+    terms = [term for term in model.terms if term.weight or term.describes]
+    size = sum(_size(term.widest.density, 1 + len(model.unmeasured)) for term in terms)
+    require_size(size, NUMBERS, "numbers", "a calculator")
     levels = [model.schema.levels.get(name) for name in model.schema.names]
     cells = [
         literal(f"number(row[{j}])" if known is None else f"level(row[{j}], {len(known)})")
         for j, known in enumerate(levels)
     ]
-    expression, normals = Expression(model, cells), _Normals()
+    expression, tables = Expression(model, cells), _Tables()
     verdict = fragment(
         call("verdict"),
         _array(expression.probabilities()),
@@ -60,36 +65,56 @@ def to_javascript(model: Model) -> str:
         expression.has_data(),
         _columns_where(expression.faults()),
     )
-    (result,) = g.rewritten([verdict], SPELT_OUT | {"mahalanobis": normals.mahalanobis})
+    (result,) = g.rewritten(
+        [verdict], SPELT_OUT | {"mahalanobis": tables.mahalanobis, "forest": tables.forest}
+    )
     assert isinstance(result, Node)
     library = files("culmen.export").joinpath("library.js").read_text("utf-8")
     return (
-        f'(() => {{\n"use strict";\n{library}\nconst normals = [{normals.source()}];\n'
+        f'(() => {{\n"use strict";\n{library}\nconst tables = [{tables.source()}];\n'
         f"return (row) => {{\n{_statements(result)}\n}};\n}})()"
     )
 
 
-class _Normals:
-    """The matrices of a function. Each is written once, and `measure` in library.js reads it."""
+def _size(density: Density, times: int) -> int:
+    """The numbers of a density that is scored so many times. A table is written only once."""
+    if (normals := density.unmixed.joint) is not None:
+        return int(normals.covariance.size // 2 + normals.mean.size * times)
+    return density.size * (1 if density.is_tabular else times)
+
+
+class _Tables:
+    """The matrices and trees of a function. Each is written once, for library.js to read."""
 
     def __init__(self) -> None:
-        self._places: dict[Normals, int] = {}
+        self._written: dict[Normals | Forest, tuple[Node, str]] = {}
+
+    def _call(
+        self, name: str, key: Normals | Forest, table: Callable[[], Any], args: Sequence[Value]
+    ) -> Node:
+        """`args` are the numbers, and then whether each is seen."""
+        if key not in self._written:
+            text = json.dumps(table(), separators=(",", ":"), default=np.ndarray.tolist)
+            self._written[key] = literal(f"tables[{len(self._written)}]"), text
+        pairs = zip(args, args[len(args) // 2 :], strict=False)
+        cells = [g.below(seen, 0.5, g.GAP, x) for x, seen in pairs]
+        return fragment(call(name), self._written[key][0], _array(cells))
 
     def mahalanobis(self, normals: Normals, *args: Value) -> list[Value]:
-        place = self._places.setdefault(normals, len(self._places))
-        count, width = normals.mean.shape
-        cells = [g.below(seen, 0.5, g.GAP, x) for x, seen in zip(args, args[width:], strict=False)]
-        pairs = fragment(call("measure"), literal(f"normals[{place}]"), _array(cells))
+        def table() -> Any:
+            matrices = normals.covariance
+            return normals.mean, [[row[: i + 1] for i, row in enumerate(m)] for m in matrices]
+
+        pairs, count = self._call("measure", normals, table, args), len(normals.mean)
         order = [*range(0, 2 * count, 2), *range(1, 2 * count, 2)]
         return [fragment(f"{{}}[{at}]".format, pairs) for at in order]
 
-    def source(self) -> str:
-        def written(normals: Normals) -> str:
-            matrices = normals.covariance.tolist()
-            triangles = [[row[: i + 1] for i, row in enumerate(matrix)] for matrix in matrices]
-            return json.dumps([normals.mean.tolist(), triangles], separators=(",", ":"))
+    def forest(self, forest: Forest, *args: Value) -> list[Value]:
+        sums = self._call("leafSums", forest, lambda: vars(forest), args)
+        return [fragment(f"{{}}[{at}]".format, sums) for at in range(forest.value.shape[1])]
 
-        return ",".join(map(written, self._places))
+    def source(self) -> str:
+        return ",".join(text for _, text in self._written.values())
 
 
 def _columns_where(flags: Mapping[int, Value]) -> Node:

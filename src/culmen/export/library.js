@@ -30,6 +30,20 @@ function measure([means, covariances], cells) {
   });
 }
 
+// For each output, the values of the leaves times how much of the row reaches each. See forest.py.
+function leafSums({ roots, children, input, low, high, share, value }, cells) {
+  const sums = value[0].map(() => 0);
+  const visit = (node, reach) => {
+    if (node < 0) return value[-1 - node].forEach((own, c) => (sums[c] += reach * own));
+    const x = cells[input[node]];
+    const first = x === null ? share[node] : Number(low[node] < x && x <= high[node]);
+    if (first > 0) visit(children[node][0], reach * first);
+    if (first < 1) visit(children[node][1], reach * (1 - first));
+  };
+  roots.forEach((root) => visit(root, 1));
+  return sums;
+}
+
 // log Gamma(a) less Stirling's formula. Apart from that formula, large arguments keep their digits.
 function stirlingRest(a) {
   if (a < 20) return stirlingRest(a + 1) + (a + 0.5) * Math.log1p(1 / a) - 1;

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from enum import Enum
 from functools import partial
 from itertools import count
 
-from msgspec.structs import replace
+import numpy as np
 
-from culmen.errors import DataError, listing, warn
-from culmen.export import TooLarge, elimination, require_size
+from culmen.errors import DataError, listing
+from culmen.export import TooLarge, elimination, loops, require_size
 from culmen.export.dialects import FEW_CASES, Dialect, dialect_named
 from culmen.export.stages import staged
 from culmen.expr import graph as g
-from culmen.expr.graph import Cells, Node, Value
-from culmen.expr.matrices import SPELT_OUT, Normals, choose_by_gaps, is_diagonal
+from culmen.expr.graph import Node, Value
+from culmen.expr.matrices import SPELT_OUT, is_diagonal
+from culmen.families.normal.correlated import Correlated
 from culmen.model.expression import Expression
 from culmen.model.grouped import Fitted
 from culmen.model.model import Model
@@ -23,21 +26,26 @@ from culmen.tables.schema import Schema
 
 NUMBERS = 500_000
 """The most parameters of a query."""
+LOOPED_NUMBERS = 2_000_000
+"""The most besides that only loops read: covariances and trees."""
 SPELT_NUMBERS = 60_000
 """The most that are not in tables of constants. Engines take seconds to plan so many."""
 GAP_STEPS = 12_000
 """The most products that a query spells out to integrate gaps out of correlated columns."""
 
-_NO_GAPS = (
-    "This model's correlated columns are too many for SQL to integrate gaps out of, "
-    "so a row that lacks some of them gets NULL."
-)
+
+class _Way(Enum):
+    """How distances are computed, from the quickest to run to the shortest to write."""
+
+    SPELT = "every step of the elimination of gaps is written out"
+    MIXED = "that holds for complete rows, and rows with gaps go through a loop"
+    LOOPED = "all rows go through the loop"
 
 
 def to_sql(model: Fitted, table: str, dialect: str = "sqlite") -> str:
     """A query that gives the columns of `table`, then `likeliest` and `p_<class>` for each class.
 
-    They are NULL for a row that cannot be scored exactly. `dialect` is "sqlite", "duckdb" or
+    They are NULL for a row that Python would refuse. `dialect` is "sqlite", "duckdb" or
     "postgres". `table` may be "schema.table"; put double quotes round a name that holds a dot.
     """
     language = dialect_named(dialect)
@@ -47,87 +55,63 @@ def to_sql(model: Fitted, table: str, dialect: str = "sqlite") -> str:
     terms = [t for m in models for t in m.terms * (1 + len(m.unmeasured)) if t.weight]
     require_size(max(len(m.used) for m in models), language.columns, "columns at once", "SQL")
 
-    def written(gaps: bool) -> tuple[_Query, str]:
-        _require_room(terms, language, gaps)
-        query = _Query(model, language, gaps)
-        return query, query.text(language.table(table))
+    def written(way: _Way) -> str:
+        _require_room(terms, language, way)
+        return _Query(model, language, way).text(language.table(table))
 
-    try:
-        query, text = written(gaps=True)
-    except TooLarge:
-        query, text = written(gaps=False)
-    if query.refuses_gaps:
-        warn(_NO_GAPS)
-    return text
+    for way in (_Way.SPELT, _Way.MIXED):
+        with suppress(TooLarge):
+            return written(way)
+    return written(_Way.LOOPED)
 
 
-def _require_room(terms: Sequence[Term], dialect: Dialect, gaps: bool) -> None:
+def _require_room(terms: Sequence[Term], dialect: Dialect, way: _Way) -> None:
     """Refuse a query that would be too large, before any of it is built."""
-    numbers = spelt = steps = 0
-    for narrow in terms:
-        term = narrow.widest if gaps else narrow
+    numbers = spelt = steps = looped = 0
+    for term in (narrow.widest for narrow in terms):
         size = in_text = term.density.size
-        if (normals := term.density.unmixed.joint) is not None:
-            steps += elimination.gap_steps(normals, term.columns, dialect) if gaps else 0
+        if (normals := term.density.unmixed.joint) is not None and not is_diagonal(normals):
+            if way is _Way.SPELT:
+                steps += elimination.gap_steps(normals, term.columns, dialect)
             if elimination.is_tabled(normals, dialect):
                 in_text = 10 * len(normals.mean)
-            elif not gaps and normals.slopes is not None:
-                size = in_text = normals.mean.size
+            if way is not _Way.SPELT:
+                looped += normals.covariance.size // 2
+            if way is _Way.LOOPED or (way is _Way.MIXED and normals.slopes is not None):
+                size = normals.mean.size
+                in_text = 10 * len(normals.mean) if normals.slopes is None else normals.mean.size
         elif tables := term.density.level_shares:
             in_text = sum(len(table) * min(table.shape[1], FEW_CASES) for table in tables)
+        elif term.density.is_tabular:
+            size, in_text, looped = 0, len(term.columns), looped + size
         numbers, spelt = numbers + size, spelt + in_text
     require_size(numbers, NUMBERS, "numbers", "SQL")
+    require_size(looped, LOOPED_NUMBERS, "numbers in loops", "SQL")
     require_size(spelt, SPELT_NUMBERS, "terms", "SQL")
     require_size(steps, GAP_STEPS, "products for gaps", "SQL")
 
 
-class _Lowering:
-    """Spells out the matrix operations. Unless `gaps`, a row with only some cells is refused."""
-
-    def __init__(self, dialect: Dialect, gaps: bool) -> None:
-        self.dialect, self.gaps = dialect, gaps
-        self.refusals: dict[Normals, Value] = {}
-        """Each is above 0 for a row that is refused."""
-
-    def __call__(self, outputs: Sequence[Value]) -> list[Value]:
-        # The branches for gaps go first, so that their distances are never spelt out.
-        outputs = g.rewritten(outputs, {"if_complete": self._if_complete})
-        return g.rewritten(outputs, SPELT_OUT | {"mahalanobis": self._mahalanobis})
-
-    def _refuses(self, normals: Normals, seen: Value) -> bool:
-        if self.gaps or is_diagonal(normals):
-            return False
-        self.refusals[normals] = seen * (float(normals.mean.shape[1]) - seen)
-        return True
-
-    def _if_complete(self, normals: Normals, seen: Value, complete: Value, gappy: Value) -> Value:
-        if self._refuses(normals, seen):
-            return g.below(seen, 0.5, 0.0, complete)
-        return choose_by_gaps(normals, seen, complete, gappy)
-
-    def _mahalanobis(self, normals: Normals, *args: Value) -> list[Value]:
-        xs, seen = args[: len(args) // 2], args[len(args) // 2 :]
-        if not self._refuses(normals, g.total(seen)):
-            return elimination.mahalanobis(self.dialect, True, normals, xs, seen)
-        # A row with none of the cells is no evidence.
-        return [
-            seen[0] * x for x in elimination.mahalanobis(self.dialect, False, normals, xs, seen)
-        ]
-
-
-def _stands_in(term: Term, cells: Cells) -> Value:
-    """Above 0 for a row in which a stand-in may count."""
-    spares = [cells[j] for j in term.widest.columns[len(term.columns) :]]
-    if not spares:
-        return 0.0
-    seen = g.count_seen([cells[j] for j in term.columns])
-    return g.below(seen, len(term.columns) - 0.5, g.count_seen(spares), 0.0)
+def _mahalanobis(dialect: Dialect, way: _Way, normals: Correlated, *args: Value) -> list[Value]:
+    width = len(args) // 2
+    present = [j for j in range(width) if isinstance(args[width + j], Node)]
+    xs, seen = [args[j] for j in present], [args[width + j] for j in present]
+    normals = normals if len(present) == width else normals.marginal(np.array(present))
+    if way is _Way.SPELT or is_diagonal(normals):
+        return elimination.mahalanobis(dialect, True, normals, xs, seen)
+    count = g.total(seen)
+    some, lacking = g.smallest([count, 1.0]), float(len(xs)) - count
+    # Linear scores need distances only for rows with gaps.
+    always = way is _Way.LOOPED and normals.slopes is None
+    found = loops.mahalanobis(dialect, normals, xs, seen, some if always else some * lacking)
+    if way is _Way.MIXED and normals.slopes is None:
+        quick = elimination.mahalanobis(dialect, False, normals, xs, seen)
+        found = [g.below(lacking, 0.5, *pair) for pair in zip(quick, found, strict=True)]
+    return [some * value for value in found]  # A row with none of the cells is no evidence.
 
 
 class _Query:
-    def __init__(self, model: Fitted, dialect: Dialect, gaps: bool) -> None:
-        self.model, self.dialect, self.gaps = model, dialect, gaps
-        self.refuses_gaps = False
+    def __init__(self, model: Fitted, dialect: Dialect, way: _Way) -> None:
+        self.model, self.dialect, self.way = model, dialect, way
         self._cells: dict[tuple[str, tuple[str, ...] | None], Node] = {}
 
     def text(self, table: str) -> str:
@@ -142,8 +126,7 @@ class _Query:
         labels = " ".join(f"WHEN {c} THEN {dialect.label(name)}" for c, name in enumerate(classes))
         values = [f"CASE {index} {labels} END", *reads]
         columns = [f"{v} AS {dialect.name(name)}" for v, name in zip(values, names, strict=True)]
-        note = f"-- {_NO_GAPS}\n" if self.refuses_gaps else ""
-        return f"{note}SELECT " + ",\n  ".join([inputs, *columns]) + f"\nFROM {source}"
+        return "SELECT " + ",\n  ".join([inputs, *columns]) + f"\nFROM {source}"
 
     def _guard(self, table: str, names: Sequence[str]) -> str:
         """An always-true clause, which no engine accepts if the table has one of these names.
@@ -178,14 +161,13 @@ class _Query:
         cells = [
             self._cell(schema, name) if j in used else g.GAP for j, name in enumerate(schema.names)
         ]
-        faults = list(Expression(model, cells).faults().values())
-        if not self.gaps:
-            faults += [_stands_in(term, cells) for term in model.terms if term.weight]
-            model = replace(model, terms=tuple(replace(t, stand_ins=None) for t in model.terms))
-        lower = _Lowering(self.dialect, self.gaps)
-        chances = lower(Expression(model, cells).probabilities())
-        self.refuses_gaps |= bool(lower.refusals)
-        return g.total([*faults, *lower.refusals.values()]), chances
+        expression = Expression(model, cells)
+        rules = {
+            "mahalanobis": partial(_mahalanobis, self.dialect, self.way),
+            "forest": partial(loops.leaf_sums, self.dialect),
+        }
+        chances = g.rewritten(expression.probabilities(), SPELT_OUT | rules)
+        return g.total(expression.faults().values()), chances
 
     def _cell(self, schema: Schema, name: str) -> Node:
         levels = schema.levels.get(name)
@@ -201,7 +183,9 @@ class _Query:
             return self.dialect.level_cell(name, levels, partial(whole.level_code, name))
         # As in Python, text is matched once, and each group renumbers the levels that it has.
         code = g.entry(self._cell(whole, name), [schema.level_code(name, t) + 1.0 for t in levels])
-        return Node("below", code, 0.5, g.GAP, code - 1.0)
+        cell = Node("below", code, 0.5, g.GAP, code - 1.0)
+        cell.blank = self._cell(whole, name).blank
+        return cell
 
     def _check_names(self) -> None:
         alike: dict[bytes, str] = {}

@@ -102,6 +102,6 @@ def each_row(
         source, constants = dialect.constants(table, f"{condition} > 0")
         outputs = body(constants, [literal(text) for text in texts])
         stages, last, names = staged(outputs, dialect, source)
-        return f"({stages}\nSELECT {dialect.gathered(names)} FROM {last})"
+        return f"({stages}\nSELECT {dialect.arrays.gathered(names)} FROM {last})"
 
     return fragment(write, wanted, *shared)

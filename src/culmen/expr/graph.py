@@ -19,6 +19,9 @@ _FAN = 24
 class Node:
     """The operation `op` on `args`. A matrix, or anything else that is no value, is `constant`."""
 
+    blank: Value = 0.0
+    """For a cell: 1 if it was left empty. A gap that is not blank was simply not given."""
+
     def __init__(self, op: str, *args: Value, constant: Any = None) -> None:
         self.op, self.args, self.constant = op, args, constant
 

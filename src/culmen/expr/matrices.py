@@ -51,24 +51,16 @@ def affine(matrix: np.ndarray, xs: Sequence[Value]) -> list[Value]:
 
 
 def if_complete(normals: Normals, seen: Value, complete: Value, gappy: Value) -> Value:
-    """`complete` for a row in which all the columns of `normals` are `seen`, and else `gappy`.
-
-    A renderer that refuses gaps drops `gappy`, and with it what may be most of the work.
-    """
-    return Node("if_complete", seen, complete, gappy, constant=normals)
+    """`complete` for a row in which all the columns of `normals` are `seen`, and else `gappy`."""
+    return g.below(seen, normals.mean.shape[1] - 0.5, gappy, complete)
 
 
 def _products(matrix: np.ndarray, *xs: Value) -> list[Value]:
     return [g.total(x * b for x, b in zip([*xs, 1.0], row, strict=True)) for row in matrix.tolist()]
 
 
-def choose_by_gaps(normals: Normals, seen: Value, complete: Value, gappy: Value) -> Value:
-    return g.below(seen, normals.mean.shape[1] - 0.5, gappy, complete)
-
-
 SPELT_OUT: dict[str, Callable[..., Any]] = {
     "affine": _products,
-    "if_complete": choose_by_gaps,
     "item": lambda at, vector: vector[at],
 }
 """Rules for `graph.rewritten`, for a language that has only numbers."""

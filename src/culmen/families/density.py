@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from culmen.families.normal.correlated import Correlated
 
 
+ATYPICAL = 0.001
+"""A row is not called if its typicality in its likeliest class is below this."""
+
+
 class Moments(NamedTuple):
     """The means and spreads of a density's classes or, in a mixture, of its components."""
 
@@ -29,6 +33,8 @@ class Moments(NamedTuple):
     edges: np.ndarray | None = None
     """In a mixture, where each class's components begin, and the end."""
     share: np.ndarray | None = None
+    loadings: np.ndarray | None = None
+    """Beside variances: a matrix whose columns' products are the covariances."""
 
     @property
     def variances(self) -> np.ndarray:
@@ -126,6 +132,11 @@ class Density(Record, frozen=True):
     def level_shares(self) -> Sequence[np.ndarray]:
         """For categories: each column's probabilities by (class, level)."""
         return ()
+
+    @property
+    def is_tabular(self) -> bool:
+        """Whether `expression` holds its numbers in a table, and does not spell each one out."""
+        return False
 
     @property
     def is_tempered(self) -> bool:

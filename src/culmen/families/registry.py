@@ -12,6 +12,7 @@ from culmen.families.density import Density
 from culmen.families.family import Family
 from culmen.families.offset import Offset
 from culmen.families.summary import BlockSummary
+from culmen.families.trees import Trees
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Schema
 
@@ -23,7 +24,7 @@ _MODULES = (
     "lognormal",
 )
 """Each is a module of this package that holds a `FAMILY`. A model's terms come in this order."""
-_OF_LEARNERS = (Offset,)
+_OF_LEARNERS = (Offset, Trees)
 """Densities that only the default model uses, and so belong to no family."""
 
 FAMILIES: dict[str, Family] = {

@@ -9,6 +9,7 @@ import numpy as np
 
 from culmen.families.density import Density
 from culmen.families.recipe import Kind, Recipe
+from culmen.tables.batch import Batch
 from culmen.tables.schema import Label, Record
 from culmen.tables.values import Values
 
@@ -96,6 +97,10 @@ class BlockSummary(Record, frozen=True):
     def column_scorer(self, column: int, recipe: Recipe) -> ColumnScorer | None:
         """Leave-one-out for one column, in closed form. Without it, rows are held out in folds."""
         return None
+
+    def checked(self, found: Estimate, rows: Callable[[], Batch]) -> Estimate:
+        """An estimate, mended if some of its training `rows` show that its typicality is off."""
+        return found
 
     def leave_one_out(self, density: Any, used: np.ndarray, recipe: Recipe) -> Scorer | None:
         """The same for all the `used` columns, of which `density` is the estimate."""

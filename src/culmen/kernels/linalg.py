@@ -43,6 +43,12 @@ def invert_lower(factors: np.ndarray) -> np.ndarray:
     return inverses
 
 
+def solve_lower(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`inv(factor) @ columns`."""
+    with _one_thread(len(factor)):
+        return np.asarray(lapack.dtrtrs(factor.T, columns, trans=1)[0]) if factor.size else columns
+
+
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """`left @ right`, on one thread."""
     with _one_thread(max(left.shape[-2:] + right.shape[-1:])):

@@ -92,3 +92,17 @@ def _words(array: np.ndarray) -> np.ndarray:
     keys = array.reshape(-1).view(f"u{word}").reshape(len(array), size // word)
     keys.flags.writeable = False
     return keys
+
+
+@kernel
+def add_fingerprints(rows: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    """Add a hash of each cell's rounded distance from a centre, by (centre, scale, salt)."""
+    for row in range(len(rows)):
+        for j in range(rows.shape[1]):
+            distance = abs(rows[row, j] - terms[j, 0]) * terms[j, 1] + 1.4987
+            key = np.uint64(distance if distance < 1e9 else 0.0) + (
+                np.uint64(terms[j, 2]) << np.uint64(32)
+            )
+            key = (key + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+            key = (key ^ (key >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
+            out[row] += key ^ (key >> np.uint64(29))

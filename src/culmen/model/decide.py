@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from culmen.errors import DataError, listing
+from culmen.families.density import ATYPICAL
 from culmen.model.certainty import log_odds, required_odds
 from culmen.model.recipe import class_places
 from culmen.tables.batch import Batch, conformed
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
 
     from culmen.model.model import Model
 
-ATYPICAL = 0.001
-"""A row is not called if its typicality in its likeliest class is below this."""
 
 STATUSES = ("called", "undecided", "atypical", "no_data", "no_model")
 

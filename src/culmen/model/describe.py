@@ -103,6 +103,7 @@ class _Components(NamedTuple):
     series: np.ndarray
     """By (order, component, column): a column in its own units, as a Hermite series in the
     component's standard score. Order 0 is the mean, and the only one without transforms."""
+    loadings: np.ndarray | None
 
     def of(self, c: int) -> slice:
         return slice(self.edges[c], self.edges[c + 1])
@@ -116,6 +117,8 @@ class _Components(NamedTuple):
     def _within(self, m: int) -> np.ndarray:
         spread = self.spread[m % len(self.spread)]
         matrix = np.diag(spread) if spread.ndim == 1 else spread
+        if self.loadings is not None:
+            matrix = np.where(matrix > 0, matrix, self.loadings.T @ self.loadings)
         if len(self.series) == 1:
             return matrix
         # Mehler's formula: terms of order n covary as the n-th power of the correlation.
@@ -131,8 +134,10 @@ def _components(term: Term) -> _Components | None:
     edges = np.arange(count + 1) if moments.edges is None else moments.edges
     share = np.ones(count) if moments.share is None else moments.share
     if term.transforms is None:
-        return _Components(edges, share, moments.spread, moments.mean[None])
-    return _Components(edges, share, moments.spread, _hermite_series(moments, term.transforms))
+        return _Components(edges, share, moments.spread, moments.mean[None], moments.loadings)
+    return _Components(
+        edges, share, moments.spread, _hermite_series(moments, term.transforms), moments.loadings
+    )
 
 
 def _hermite_series(moments: Moments, transforms: tuple[Transform, ...]) -> np.ndarray:

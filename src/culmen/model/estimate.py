@@ -1,5 +1,6 @@
 """From a summary to one of the three fixed models."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,9 +50,17 @@ def require_classes(classes: Sequence[Label], counts: np.ndarray, least: int = 2
 
 
 def estimate(
-    summary: Summary, recipe: Recipe, *, partial: bool = False, n_jobs: int | None = None
+    summary: Summary,
+    recipe: Recipe,
+    *,
+    partial: bool = False,
+    n_jobs: int | None = None,
+    telling: Sequence[int] = (),
 ) -> Model:
-    """The model that `recipe` makes of `summary`. If `partial`, more classes may be yet to come."""
+    """The model that `recipe` makes of `summary`. If `partial`, more classes may be yet to come.
+
+    `telling` are the columns whose blanks the default model counts, which the notes must say.
+    """
     require_classes(summary.classes, summary.counts, 1 if partial else 2)
     schema, classes = summary.schema, summary.classes
     priors = resolve_priors(recipe, classes, summary.counts, strict=not partial)
@@ -69,6 +78,8 @@ def estimate(
             block = block.select(np.arange(len(columns)))
         names = schema.names if whole else [schema.names[j] for j in columns]
         found = block.estimate(Context(recipe, names, classes))
+        if reserve is not None:
+            found = block.checked(found, functools.partial(reserve.labelled, classes, columns))
         if not (is_joint and joined):
             notes += found.notes
         if found.density is None:
@@ -83,7 +94,7 @@ def estimate(
             }
     if joined:
         terms += _joint_terms(summary, recipe, notes)
-    unmeasured, gap_notes = review_gaps(observed, summary.counts, schema.names, classes)
+    unmeasured, gap_notes = review_gaps(observed, summary.counts, schema.names, classes, telling)
     if recipe.estimate != "mle" and ((summary.counts < 1) & (summary.counts > 0)).any():
         notes.append("Weights count as numbers of rows, and some class has less than one in all.")
     ranges, limits = {}, {}
@@ -181,28 +192,36 @@ def _joint_terms(summary: Summary, recipe: Recipe, notes: list[str]) -> list[Ter
     return [_term(found, [columns[j] for j in real], [transforms[j] for j in real])]
 
 
+def chance_of_gaps(seen: np.ndarray, counts: np.ndarray) -> float:
+    """Pearson's test that a column is measured as often in each class, given those counts."""
+    from scipy.special import chdtrc
+
+    overall = seen.sum() / counts.sum()
+    statistic = (counts * (seen / counts - overall) ** 2).sum() / (overall * (1 - overall))
+    return float(chdtrc(len(counts) - 1, statistic))
+
+
 def review_gaps(
     observed: dict[int, np.ndarray],
     counts: np.ndarray,
     names: Sequence[str],
     classes: Sequence[Label],
+    telling: Sequence[int] = (),
 ) -> tuple[tuple[Unmeasured, ...], list[str]]:
     """From each gappy column's observed weight by class: who never had it, and notes on that."""
     if not observed:
         return (), []
-    from scipy.special import chdtrc
-
     groups: dict[tuple[int, ...], list[int]] = {}
-    telling = []
+    ignored = []
     for j, seen in sorted(observed.items()):
         if blind := tuple(np.flatnonzero(seen == 0).tolist()):
             groups.setdefault(blind, []).append(j)
         present = (seen > 0) & (counts > 0)
-        share, overall = ratio(seen, counts)[present], seen.sum() / counts[present].sum()
+        share = ratio(seen, counts)[present]
         if present.sum() > 1 and np.ptp(share) > 0.2:
-            statistic = (counts[present] * (share - overall) ** 2).sum() / (overall * (1 - overall))
-            if chdtrc(present.sum() - 1, statistic) < 0.001 / len(observed):
-                telling.append(j)
+            chance = chance_of_gaps(seen[present], counts[present])
+            if chance < 0.001 / len(observed) and j not in telling:
+                ignored.append(j)
     # Fewest blind classes first: an order that does not depend on the order of the columns.
     order = sorted(groups, key=lambda blind: (len(blind), blind))
     notes = [
@@ -220,7 +239,13 @@ def review_gaps(
         ]
     if telling:
         notes.append(
-            f"Whether it is missing depends on the class: {named(names, np.array(telling))}. "
+            "Being blank depends on the class, and counts as evidence: "
+            f"{named(names, np.array(telling))}. If new rows will lack it for another reason, "
+            "leave the column out of their table."
+        )
+    if ignored:
+        notes.append(
+            f"Whether it is missing depends on the class: {named(names, np.array(ignored))}. "
             "A gap is not used as evidence; add a yes/no column if it should be."
         )
     return tuple(Unmeasured(tuple(groups[blind]), blind) for blind in order), notes

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from culmen.errors import DataError, listing, warn
+from culmen.families.density import ATYPICAL
 from culmen.families.registry import composition_columns, measured_columns
 from culmen.kernels.threads import spans
-from culmen.model.decide import ATYPICAL, STATUSES, verdicts
+from culmen.model.decide import STATUSES, verdicts
 from culmen.model.term import Term
 from culmen.tables.cells import is_a, is_gap
 from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.frames import open_table
 from culmen.tables.schema import Label, find, match
-from culmen.tables.values import Columns
+from culmen.tables.values import NOT_GIVEN, Columns, are_blank
 from culmen.text.document import Section, Table
 from culmen.text.render import Printable
 
@@ -169,23 +170,29 @@ def explain(model: Model, row: Any) -> BayesTable:
             raw[0, j] = None if is_gap(value) else value
         noted = Mismatches()
         values = scoring_values(raw, schema, noted).dense()[0]
+        values[[j for j in range(len(values)) if j not in cells]] = NOT_GIVEN
         if not cells.keys().isdisjoint(tallies):
             # Whoever lists the words of a message means that the others do not occur.
             values[[j for j in tallies if j not in cells]] = 0.0
         for message in noted.messages():
             warn(message)
     else:
-        values = np.full(len(schema.names), np.nan)
+        values = np.full(len(schema.names), NOT_GIVEN)
         values[list(cells)] = list(cells.values())
-    order = [j for j in cells if values[j] == values[j] and (values[j] or j not in tallies)]
     whole = Columns.of_matrix(values[None])
+    told = values == values
+    told[model.telling] |= are_blank(values[model.telling]) & model.has_data(whole)
+    order = [j for j in cells if told[j] and (values[j] or j not in tallies)]
+    # A row with no value at all keeps its prior, so blanks count only after the first value.
+    first = next((at for at, j in enumerate(order) if values[j] == values[j]), 0)
+    order = [*order[first : first + 1], *order[:first], *order[first + 1 :]]
     found = verdicts(model, whole)  # Refuses a cell that the model cannot take, as row 0.
     status, typicality = STATUSES[found.status[0]], found.typicality[0]
     relative = any(_is_weighted(term) for term in model.terms)
     steps, prior, before = [], model.priors, np.zeros(len(model.classes))
     rank = np.full(len(values), len(order))
     rank[order] = np.arange(len(order))
-    blank = np.where(np.isin(np.arange(len(values)), list(tallies)), values * 0, np.nan)
+    blank = np.where(np.isin(np.arange(len(values)), list(tallies)), values * 0, NOT_GIVEN)
     for start, stop in spans(len(order), max(1, _CELLS // len(values))):
         # Row i holds the first i + 1 measurements, and nothing for the rest.
         rows = Columns.of_matrix(np.where(rank <= np.arange(start, stop)[:, None], values, blank))
@@ -194,15 +201,17 @@ def explain(model: Model, row: Any) -> BayesTable:
         )
         for j, after, posterior in scored:
             name, change = schema.names[j], after - before
-            value = (
-                schema.levels[name][int(values[j])] if name in schema.levels else float(values[j])
-            )
+            value = _shown(float(values[j]), schema.levels.get(name))
             steps.append(Step(name, value, prior, change - relative * change.max(), posterior))
             prior, before = posterior, after
     culprits = _out_of_line(model, values) if status == "atypical" else ()
     return BayesTable(
         model.classes, model.priors, tuple(steps), status, float(typicality), culprits, relative
     )
+
+
+def _shown(value: float, levels: Sequence[str] | None) -> float | str:
+    return "(blank)" if value != value else value if levels is None else levels[int(value)]
 
 
 def _is_weighted(term: Term) -> bool:
@@ -215,7 +224,9 @@ def _fits(model: Model, values: np.ndarray, columns: np.ndarray, alone: bool) ->
     found = []
     for start, stop in spans(len(columns), max(1, _CELLS // len(values))):
         kept = (np.arange(len(values)) == columns[start:stop, None]) == alone
-        found.append(verdicts(model, Columns.of_matrix(np.where(kept, values, np.nan))).typicality)
+        found.append(
+            verdicts(model, Columns.of_matrix(np.where(kept, values, NOT_GIVEN))).typicality
+        )
     return np.concatenate(found)
 
 
@@ -224,7 +235,7 @@ def _out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
     values = values.copy()
     impossible = model.limited[0][model.impossible(Columns.of_matrix(values[None]))[0]]
     culprits = [model.schema.names[j] for j in impossible]
-    values[impossible] = np.nan
+    values[impossible] = NOT_GIVEN
     if culprits and verdicts(model, Columns.of_matrix(values[None])).typicality[0] >= ATYPICAL:
         return tuple(culprits)
     numeric = np.isin(np.arange(len(values)), measured_columns(model.schema))
@@ -233,7 +244,7 @@ def _out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
         # A value that fits no class even on its own is to blame before any that only disagrees.
         worst = own_fit.argmin() if own_fit.min() < ATYPICAL / len(left) else rest_fit.argmax()
         culprits.append(model.schema.names[left[worst]])
-        values[left[worst]] = np.nan
+        values[left[worst]] = NOT_GIVEN
         if rest_fit[worst] >= ATYPICAL:
             break
     return tuple(culprits)

@@ -23,6 +23,9 @@ class Expression:
 
     def probabilities(self) -> list[Value]:
         scores, log_priors = self._scores(), self.model.log_priors.tolist()
+        if self.model.telling:
+            measured = g.smallest([self.has_data(), 1.0])
+            scores = [score * measured for score in scores]
         possible = np.flatnonzero(self.model.priors > 0).tolist()
         # The largest likelihood comes off first, or far rows would round the prior away.
         top = g.largest(scores[c] for c in possible)

@@ -5,6 +5,7 @@ Moments cannot tell that: one typo widens a class until it takes in a bird that 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -152,6 +153,26 @@ def by_name(
     known = np.flatnonzero((low < high) & np.isfinite(low) & np.isfinite(high)).tolist()
     ends = zip(low[known].tolist(), high[known].tolist(), strict=True)
     return dict(zip((names[j] for j in known), ends, strict=True))
+
+
+def rounded_outward(
+    ends: dict[str, tuple[float, float]], ranges: dict[str, tuple[float, float]]
+) -> dict[str, tuple[float, float]]:
+    """To round numbers, within a tenth of each column's range and of their own size.
+
+    The exact ends are cells, and one specimen may be the smallest in every column.
+    """
+
+    def down(x: float, span: float) -> float:
+        places = -math.floor(math.log10(min(span / 10, abs(x) / 10 or span) + 1e-300))
+        near = round(x, places)
+        return near if near <= x else round(near - 10.0**-places, places)
+
+    widths = {name: high - low for name, (low, high) in (ends | ranges).items()}
+    return {
+        name: (down(low, widths[name]), 0.0 - down(-high, widths[name]))
+        for name, (low, high) in ends.items()
+    }
 
 
 def _some_rows(batch: Batch, most: int) -> np.ndarray:

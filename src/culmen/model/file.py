@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from culmen import limits
 from culmen.atomic import replacing
 from culmen.errors import DataError, listing
 from culmen.families.base import expect
-from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL, family_of
+from culmen.families.recipe import Kind
+from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL, AnySummary, family_of
 from culmen.model import indicators
 from culmen.model.calibration import MARKS, Calibration
 from culmen.model.extent import Extent, by_name
@@ -40,7 +41,9 @@ class _Document(Record, frozen=True, omit_defaults=True):
 
 
 def _to_list(value: np.ndarray | Calibration) -> Any:
-    return (value.tally if isinstance(value, Calibration) else value).tolist()
+    array = value.tally if isinstance(value, Calibration) else value
+    whole = (abs(array) < 2**53).all() and (array == np.rint(array)).all()
+    return (array.astype(np.int64) if whole else array).tolist()
 
 
 def _from_list(kind: type, value: Any) -> np.ndarray | Calibration:
@@ -55,10 +58,11 @@ def _readable(text: bytes) -> bytes:
     """Indent, but keep each list of numbers on one line."""
     indented = msgspec.json.format(text, indent=1)
     # A real line break occurs only outside strings, so user text is never touched.
-    return re.sub(rb"\n +(?=[-\d])|(?<=\d)\n +(?=\])", b" ", indented) + b"\n"
+    return re.sub(rb"\n +(?=[-\d])|(?<=\d)\n +(?=\])", b"", indented) + b"\n"
 
 
 def save(model: Fitted, path: str | os.PathLike[str]) -> None:
+    model = model.with_members(lambda m: m if m.blend is None else replace(m, terms=()))
     if isinstance(model, Grouped):
         document = _Document(FORMAT, VERSION, grouped=model)
     else:
@@ -96,10 +100,9 @@ def load(path: str | os.PathLike[str]) -> Fitted:
         if model is None or (document.model and document.grouped):
             raise ValueError("it needs either `model` or `grouped`")
         with np.errstate(all="ignore"):
+            model = model.with_members(_checked)
             if isinstance(model, Grouped):
                 _check_grouped(model)
-            else:
-                _check(model)
     except (ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
         raise DataError(
             f"{path} is damaged: {str(error).rstrip('.')}. Fit the model again."
@@ -125,13 +128,24 @@ def _check_grouped(grouped: Grouped) -> None:
     families = dict(zip(grouped.schema.names, grouped.schema.families, strict=True))
     del families[grouped.by]
     for model in grouped.models:
-        _check(model)
         if tuple(families.get(name) for name in model.schema.names) != model.schema.families:
             raise ValueError("the groups' models disagree about their columns")
 
 
+def _checked(model: Model) -> Model:
+    """With its terms, if it is a blend. Kernels trust shapes, so every one is checked here."""
+    _check(model)
+    if (blend := model.blend) is not None:
+        if model.terms or model.recipe.kind != "auto":
+            raise ValueError("only the default model has a `blend`, in place of its terms")
+        _check_summaries(model, blend.plain, "naive")
+        blend.check(len(model.classes), model.schema)
+        model = replace(model, terms=blend.terms(model.summary_of(blend.plain)))
+    _check_terms(model)
+    return model
+
+
 def _check(model: Model) -> None:
-    """Kernels trust shapes, so every one is checked here."""
     schema, recipe, classes = model.schema, model.recipe, len(model.classes)
     width = len(schema.names)
     if not width or len(set(schema.names)) != width or len(schema.families) != width:
@@ -155,15 +169,6 @@ def _check(model: Model) -> None:
         raise ValueError("`priors` must sum to 1, and `counts` to more than 0")
     if model.calibration is not None:
         expect("calibration", model.calibration.tally, (2, len(MARKS)), 0.0)
-    for term in model.terms:
-        term.check(classes, width)
-        if (shares := term.density.level_shares) and term.transforms is None:
-            _check_levels(model, [schema.names[j] for j in term.columns], shares)
-    pictured = [(j, term) for term in model.terms if term.describes for j in term.columns]
-    if len(dict(pictured)) < len(pictured):
-        raise ValueError("two describing terms share a column")
-    if any(type(term.density) not in family_of(schema, j).densities for j, term in pictured):
-        raise ValueError("a describing term does not suit the family of its columns")
     for group in model.unmeasured:
         fits = group.columns and set(group.columns) <= set(range(width))
         if not fits or not set(group.classes) < set(range(classes)):
@@ -180,20 +185,38 @@ def _check(model: Model) -> None:
             or name not in schema.levels
         ):
             raise ValueError("`indicators` must list the levels of a linear model's categories")
-    widths = {family: len(columns) for family, columns in schema.groups.items()}
-    if recipe.kind != "naive" and not widths.keys() <= {NORMAL.name, CATEGORICAL.name}:
+    if recipe.kind != "naive" and not schema.groups.keys() <= {NORMAL.name, CATEGORICAL.name}:
         raise ValueError("only the naive model has families of its own")
+    if model.learned is not None:
+        _check_summaries(model, model.learned, recipe.kind)
+
+
+def _check_terms(model: Model) -> None:
+    schema, classes, width = model.schema, len(model.classes), len(model.schema.names)
+    for term in model.terms:
+        term.check(classes, width)
+        if (shares := term.density.level_shares) and term.transforms is None:
+            _check_levels(model, [schema.names[j] for j in term.columns], shares)
+    pictured = [(j, term) for term in model.terms if term.describes for j in term.columns]
+    if len(dict(pictured)) < len(pictured):
+        raise ValueError("two describing terms share a column")
+    if any(type(term.density) not in family_of(schema, j).densities for j, term in pictured):
+        raise ValueError("a describing term does not suit the family of its columns")
+
+
+def _check_summaries(model: Model, blocks: Mapping[str, AnySummary], kind: Kind) -> None:
+    schema = model.schema
+    widths = {family: len(columns) for family, columns in schema.groups.items()}
     if model.indicators:
         widths[NORMAL.name] = widths.get(NORMAL.name, 0) + len(indicators.coded(model.indicators))
-    if model.learned is not None:
-        if set(model.learned) != set(widths):
-            raise ValueError("`learned` needs a summary for each family")
-        for family, block in model.learned.items():
-            if type(block) not in FAMILIES[family].summaries or not block.suits(recipe.kind):
-                raise ValueError(f"`learned` has the wrong kind of summary for {family} columns")
-            block.check(classes, widths[family])
-            if tables := block.level_counts:
-                _check_levels(model, categorical, tables)
+    if set(blocks) != set(widths):
+        raise ValueError("`learned` needs a summary for each family")
+    for family, block in blocks.items():
+        if type(block) not in FAMILIES[family].summaries or not block.suits(kind):
+            raise ValueError(f"`learned` has the wrong kind of summary for {family} columns")
+        block.check(len(model.classes), widths[family])
+        if tables := block.level_counts:
+            _check_levels(model, [schema.names[j] for j in schema.categories], tables)
 
 
 def _check_levels(model: Model, names: list[str], tables: Sequence[np.ndarray]) -> None:

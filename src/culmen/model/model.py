@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from culmen.kernels import bayes
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import spans, spread
 from culmen.model.calibration import Calibration
+from culmen.model.components.blend import Blend
 from culmen.model.decide import decision_table, verdicts
 from culmen.model.explain import BayesTable, explain
 from culmen.model.extent import Extent
@@ -30,9 +32,10 @@ from culmen.model.faults import find_fault
 from culmen.model.indicators import Indicators
 from culmen.model.recipe import resolve_priors, set_priors
 from culmen.model.summary import Summary
-from culmen.model.term import Term
+from culmen.model.term import Term, blank_columns
+from culmen.model.transforms import UNCHANGED, Power
 from culmen.tables.schema import Label, Record, Schema
-from culmen.tables.values import SparseRows, Values
+from culmen.tables.values import NOT_GIVEN, Columns, SparseRows, Values
 
 if TYPE_CHECKING:
     import polars as pl
@@ -73,6 +76,8 @@ class Model(Record, frozen=True):
     cases: np.ndarray | None = None
     """The subjects in each class, if repeats or weights below 1 make them other than `counts`."""
     calibration: Calibration | None = None
+    blend: Blend | None = None
+    """What a default model's terms follow from. A file holds this in their place."""
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -109,18 +114,25 @@ class Model(Record, frozen=True):
         )
 
     @cached_property
+    def telling(self) -> list[int]:
+        return blank_columns(self.terms)
+
+    @cached_property
     def _unguarded(self) -> np.ndarray:
         """Numeric columns in which no term would notice an infinity: binned, or of no weight."""
         rest = {j for term in self.terms for j in term.widest.columns}
         for term in self.terms:
             if term.weight and term.density.notices_infinity:
-                rest.difference_update(term.columns)
+                inputs = zip(term.columns, term.transforms or repeat(UNCHANGED), strict=False)
+                rest.difference_update(j for j, kind in inputs if isinstance(kind, Power))
         return np.array(sorted(rest.difference(self.schema.categories)), int)
 
     @property
     def summary(self) -> Summary | None:
-        if self.learned is None:
-            return None
+        return None if self.learned is None else self.summary_of(self.learned)
+
+    def summary_of(self, blocks: dict[str, AnySummary]) -> Summary:
+        """The summary that the model came from, given each family's part of it."""
         names = [self.schema.names[j] for j in continuous_columns(self.schema)]
         known = [
             (*self.ranges.get(name, (np.inf, -np.inf)), *self.limits.get(name, (-np.inf, np.inf)))
@@ -134,7 +146,7 @@ class Model(Record, frozen=True):
             self.schema,
             self.classes,
             counts,
-            self.learned,
+            blocks,
             self.indicators,
             None,
             extent,
@@ -180,6 +192,7 @@ class Model(Record, frozen=True):
             terms=tuple(term.moved(at) for term in self.terms),
             unmeasured=tuple(unmeasured),
             learned=None,
+            blend=None,
         )
 
     def posterior(self, values: Values, log: bool = False, n_jobs: int | None = None) -> np.ndarray:
@@ -269,6 +282,9 @@ class Model(Record, frozen=True):
         """
         if len(self._unguarded) and np.isinf(values.select(self._unguarded).dense()).any():
             raise BadCell
+        if self.telling and not (measured := self.has_data(values)).all():
+            # Nothing was measured in such a row, and its blanks say no more than that.
+            values = Columns.of_matrix(np.where(measured[:, None], values.dense(), NOT_GIVEN))
         if not self.unmeasured:
             return self._sum_terms(values, relative)
         later = [np.array(group.columns) for group in self.unmeasured]

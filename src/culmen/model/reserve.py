@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from culmen.tables.batch import Batch, concatenated
 from culmen.tables.sampling import Draw, scattered
+from culmen.tables.schema import Label
 from culmen.tables.values import SparseRows
 
 _CELLS, _FEWEST, _MOST = 1 << 15, 200, 2_000
@@ -42,6 +44,11 @@ class Reserve(NamedTuple):
         both = self.batches + other.batches, self.rates + other.rates, self.rows + other.rows
         merged = Reserve(*both)
         return merged.thinned() if merged.rows > 2 * _size(self.batches[0]) else merged
+
+    def labelled(self, classes: tuple[Label, ...], columns: Sequence[int]) -> Batch:
+        """Some columns of the rows that have a weight, as one batch."""
+        batch = concatenated(self.thinned().batches).with_classes(classes)
+        return batch.take(np.flatnonzero(batch.row_weights)).select(columns)
 
     def thinned(self) -> Reserve:
         """With every row of the whole table equally likely to be in it, in few batches."""

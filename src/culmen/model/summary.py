@@ -104,19 +104,21 @@ class Summary(Record, frozen=True):
         checks = _both(self.reserve, other.reserve), _both(self.calibration, other.calibration)
         return Summary(schema, classes, counts, blocks, coding, extremes, extent, slack, *checks)
 
-    def pruned(self) -> Summary:
-        """Without the classes and levels that no row with any weight has."""
+    def pruned(self, least: float = 0.0) -> Summary:
+        """Without the classes that have no weight, and the levels that have at most `least`."""
         classes = tuple(
             label for label, count in zip(self.classes, self.counts, strict=True) if count
         )
         schema = self.schema
         if schema.levels:
             names = [schema.names[j] for j in schema.categories]
+            totals = dict(zip(names, (t.sum(axis=0) for t in self.level_counts), strict=True))
             levels = {
-                name: tuple(schema.levels[name][i] for i in np.flatnonzero(table.any(axis=0)))
-                for name, table in zip(names, self.level_counts, strict=True)
+                name: tuple(schema.levels[name][i] for i in np.flatnonzero(total > least))
+                for name, total in totals.items()
             }
-            schema = replace(schema, levels=levels)
+            rare = [n for n in names if n in schema.pruned or totals[n][totals[n] <= least].any()]
+            schema = replace(schema, levels=levels, pruned=tuple(rare))
         return self.over(schema, classes)
 
     @property

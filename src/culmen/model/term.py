@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -13,7 +13,7 @@ from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Node, Value
 from culmen.families.offset import Offset
 from culmen.families.registry import AnyDensity
-from culmen.model.transforms import Power, Transform, Transformer
+from culmen.model.transforms import Blank, Power, Transform, Transformer
 from culmen.tables.schema import Record
 from culmen.tables.values import Columns, Values
 
@@ -167,3 +167,9 @@ class Term(Record, frozen=True):
             if wide.density.joint is None or self.density.joint is None:
                 raise ValueError("a term's stand-ins have another kind of density")
             wide.check(classes, width)
+
+
+def blank_columns(terms: Iterable[Term]) -> list[int]:
+    """The columns in which a blank is evidence."""
+    inputs = (zip(term.columns, term.transforms or (), strict=False) for term in terms)
+    return sorted({j for j, transform in chain(*inputs) if isinstance(transform, Blank)})

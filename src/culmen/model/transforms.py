@@ -11,7 +11,7 @@ from culmen.expr.graph import Node, Value
 from culmen.families.base import new_scores
 from culmen.kernels import reshape
 from culmen.tables.schema import Record
-from culmen.tables.values import Columns, Values, as_columns
+from culmen.tables.values import Columns, Values, are_blank, as_columns
 
 
 class Power(Record, frozen=True, tag="power"):
@@ -76,7 +76,14 @@ class Lookup(Record, frozen=True, tag="lookup"):
         return g.unless_gap(cell, g.entry(cell, self.scores))
 
 
-Transform = Power | Bins | Lookup
+class Blank(Record, frozen=True, tag="blank"):
+    """1 for a cell that was left empty, and 0 for one that holds a value."""
+
+    def expression(self, cell: Node) -> Node:
+        return Node("below", cell.seen + cell.blank, 0.5, g.GAP, cell.blank)
+
+
+Transform = Power | Bins | Lookup | Blank
 
 
 UNCHANGED = Power(0.0, 1.0, 1.0)
@@ -94,7 +101,7 @@ def powered(columns: Columns, terms: np.ndarray) -> Columns:
 
 
 class Transformer:
-    """Puts each column under its transform. Gaps stay gaps."""
+    """Puts each column under its transform. Gaps stay gaps, except under `Blank`."""
 
     def __init__(self, transforms: tuple[Transform, ...]) -> None:
         # Other transforms begin from a plain copy.
@@ -110,6 +117,7 @@ class Transformer:
             for j, t in enumerate(transforms)
             if isinstance(t, Lookup)
         ]
+        self.blanks = np.flatnonzero([isinstance(t, Blank) for t in transforms])
 
     def __call__(self, values: Values) -> Columns:
         columns, count = as_columns(values), values.count
@@ -118,5 +126,10 @@ class Transformer:
             reshape.count_edges(out[j], edges)
         for j, scores in self.lookups:
             reshape.look_up(out[j], scores)
+        if len(self.blanks):
+            cells = out[self.blanks, :count]
+            out[self.blanks, :count] = np.where(
+                are_blank(cells), 1.0, np.where(cells == cells, 0.0, cells)
+            )
         result = Columns.of_matrix(out[:, :count].T)
         return result.without(columns.absent) if columns.partial else result

@@ -17,7 +17,7 @@ from culmen.text.words import number
 
 CERTAINTIES = (0.8, 0.9, 0.95, 0.99)
 MOST_FIELDS = 200
-MOST_BYTES = 1_000_000
+MOST_BYTES = 5_000_000
 """Of all the groups' scoring functions together."""
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,16 @@ import numpy as np
 
 from culmen.errors import DataError
 from culmen.families.recipe import Recipe
-from culmen.families.registry import composition_columns
+from culmen.families.registry import CATEGORICAL, NORMAL, composition_columns
 from culmen.model.estimate import ACCOUNTS
 from culmen.model.summarize import summarize
 from culmen.study.folds import Design, deal, several_units
 from culmen.study.subsets import SubsetScorer, tree
 from culmen.tables.batch import Batch
+from culmen.tables.schema import Schema
+from culmen.tables.values import Columns
+from culmen.tuning.bases import Numbers
+from culmen.tuning.histograms import histogram_bins
 
 if TYPE_CHECKING:
     import polars as pl
@@ -118,6 +123,7 @@ class Search:
         self.size: int | None = None if size is None else int(size)
         self._design, self._depth = design, self.size or min(width, _DEEPEST)
         self._recipe, self._stand_in = _stand_in(recipe, counts.min(), self._depth)
+        self._binned = recipe.kind == "auto"
         count = math.comb(width, self.size) if self.size else 2 ** min(width, 64) - 1
         each = len(counts) * batch.values.count
         self._subsets: list[tuple[int, ...]] = []
@@ -129,7 +135,9 @@ class Search:
         # Preparing a column costs about what scoring a thousand cells does.
         self._work = each * (len(self._subsets) or width * min(self._depth, 10)) + 1000 * width
 
-    def _score(self, scorer: SubsetScorer, width: int) -> tuple[list[tuple[int, ...]], np.ndarray]:
+    def _score(
+        self, scorer: Callable[[np.ndarray], np.ndarray], width: int
+    ) -> tuple[list[tuple[int, ...]], np.ndarray]:
         if self._subsets:
             return self._subsets, scorer(self._tree)
         path: tuple[int, ...] = ()
@@ -148,7 +156,17 @@ class Search:
 
     def rank(self, batch: Batch) -> Ranking:
         scorer = SubsetScorer(batch, self._recipe, self._design, self._depth)
-        subsets, scores = self._score(scorer, batch.values.width)
+        scorers = [scorer]
+        if self._binned:
+            scorers.append(
+                SubsetScorer(_as_bins(batch), Recipe("naive"), self._design, self._depth)
+            )
+
+        def best(nodes: np.ndarray) -> np.ndarray:
+            found = np.array([each(nodes) for each in scorers])
+            return np.asarray(found[found[:, :, 0].argmin(axis=0), np.arange(found.shape[1])])
+
+        subsets, scores = self._score(best, batch.values.width)
         # Among equals the smaller subset wins, so a copied or constant column is never chosen.
         order = np.lexsort((np.array(list(map(len, subsets))), scores[:, 0].round(12)))
         search = f"all {len(subsets):,} subsets" if self._subsets else "a greedy forward search"
@@ -176,11 +194,36 @@ class Search:
         return Selection(ranking, choices)
 
 
+def _as_bins(batch: Batch) -> Batch:
+    """With numbers as categories, so that a column of any shape shows what it is worth.
+
+    Normal curves make a column that is mostly 0, or has several peaks, look worse than nothing.
+    """
+    cells, schema = batch.values.dense(), batch.schema
+    labelled, levels = batch.take(np.flatnonzero(batch.row_weights)), dict(schema.levels)
+    varies = np.fmax.reduce(labelled.values.dense()) > np.fmin.reduce(labelled.values.dense())
+    for j in NORMAL.columns(schema):
+        levels[schema.names[j]] = ("0",)
+        cells[:, j] *= varies[j]
+    if columns := tuple(j for j in NORMAL.columns(schema) if varies[j]):
+        basis = histogram_bins(Numbers(labelled, columns), len(labelled.codes) / len(batch.classes))
+        cells[:, columns] = basis.of(batch.values).dense()
+        for j, count in zip(columns, basis.bin_counts, strict=True):
+            levels[schema.names[j]] = tuple(f"{at:03}" for at in range(count))
+    families = (CATEGORICAL.name,) * len(schema.names)
+    return replace(
+        batch, schema=Schema(schema.names, families, levels), values=Columns.of_matrix(cells)
+    )
+
+
 def _stand_in(recipe: Recipe, smallest: float, depth: int) -> tuple[Recipe, str]:
     """The fixed model that ranks for `recipe`, and words that say so if it is another."""
     if recipe.kind == "auto":
         plain = Recipe("quadratic" if smallest >= 25 * (depth + 1) else "linear")
-        return plain, f", under a fixed model ({ACCOUNTS[plain.kind]})"
+        return (
+            plain,
+            f", under a fixed model ({ACCOUNTS[plain.kind]}) or histograms, whichever is better",
+        )
     if recipe.kind != "naive" and (recipe.shrinkage or recipe.pooling):
         kind = "linear" if recipe.pooling > 0.5 else recipe.kind
         plain = Recipe("naive" if recipe.shrinkage > 0.5 else kind, recipe.estimate)

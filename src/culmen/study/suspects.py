@@ -13,12 +13,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from culmen.families.density import ATYPICAL
 from culmen.families.family import POSITIVE
 from culmen.families.normal.regularised import Normal
 from culmen.families.recipe import Recipe
 from culmen.families.registry import as_normal, continuous_columns, family_of
 from culmen.fitting.plan import learn
-from culmen.model.decide import ATYPICAL
 from culmen.model.extent import rows_with_typos
 from culmen.model.model import Model
 from culmen.tables.batch import Batch, compact, members

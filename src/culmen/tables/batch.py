@@ -14,7 +14,7 @@ from culmen.errors import located
 from culmen.kernels.moments import class_weights
 from culmen.tables.labels import NO_WEIGHTS, sort_classes
 from culmen.tables.schema import Label, Schema, positions
-from culmen.tables.values import Columns, Values
+from culmen.tables.values import NOT_GIVEN, Columns, Values
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def conformed(values: Values, source: Schema, target: Schema) -> Values:
         codes = np.array([*(target.level_code(name, text) for text in source.levels[name]), -1])
         column = rows[:, target.names.index(name)]
         found = codes[np.nan_to_num(column, nan=-1).astype(np.intp)]
-        column[:] = np.where(found < 0, np.nan, found)
+        column[:] = np.where(np.isnan(column), column, np.where(found < 0, NOT_GIVEN, found))
     return Columns.of_matrix(rows)
 
 

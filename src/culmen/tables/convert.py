@@ -14,7 +14,7 @@ from culmen.tables import cells
 from culmen.tables.frames import Table, open_table
 from culmen.tables.misses import refuse_near_misses
 from culmen.tables.schema import Schema, check_levels, default_names, match
-from culmen.tables.values import Reader, Values, of_sources
+from culmen.tables.values import NOT_GIVEN, Reader, Values, of_sources
 
 _FEW_CODES = 10
 """So few whole numbers, written as text, pass for codes."""
@@ -27,6 +27,7 @@ class Mismatches:
 
     absent: set[str] = field(default_factory=set)
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
+    pruned: set[str] = field(default_factory=set)
 
     def note_unseen(self, name: str, text: str, count: int) -> None:
         """Past a few examples only the number matters, and memory must stay bounded."""
@@ -36,6 +37,7 @@ class Mismatches:
     def merge(self, other: Mismatches) -> None:
         """Add what another chunk lacked."""
         self.absent |= other.absent
+        self.pruned |= other.pruned
         for name, counts in other.unseen.items():
             for text, count in counts.items():
                 self.note_unseen(name, text, count)
@@ -44,6 +46,7 @@ class Mismatches:
         found = [
             f"Column {name!r}: {counts.total():,} of its cells hold a category that the model has "
             f"not seen ({listing(sorted(counts))}), and count as missing."
+            + (" It keeps no category of only one or two rows." if name in self.pruned else "")
             for name, counts in self.unseen.items()
         ]
         if self.absent:
@@ -209,4 +212,8 @@ def _code_levels(
     counts = np.bincount(codes, minlength=len(table))
     for i in unseen:
         noted.note_unseen(name, str(texts[i]), int(counts[i]))
-    return np.asarray(np.where(np.array(table) < 0, np.nan, table).astype(np.float32)[codes])
+    if name in schema.pruned:
+        noted.pruned.add(name)
+    numbers = np.where(np.array(table) < 0, np.nan, table)
+    numbers[unseen] = NOT_GIVEN
+    return np.asarray(numbers.astype(np.float32)[codes])

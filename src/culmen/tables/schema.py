@@ -35,6 +35,8 @@ class Schema(Record, frozen=True):
     levels: dict[str, tuple[str, ...]]
     """The sorted levels of each categorical column."""
     named: bool = True
+    pruned: tuple[str, ...] = ()
+    """The columns whose rarest levels were dropped, so that the model names no single row."""
 
     @cached_property
     def groups(self) -> dict[str, tuple[int, ...]]:

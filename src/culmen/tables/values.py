@@ -10,8 +10,19 @@ import numpy as np
 
 from culmen.kernels.strips import ADDRESS, TYPES, gather
 
-_GAP = np.array([np.nan])
+NOT_GIVEN = float(np.array(0x7FFC << 48, np.uint64).view(np.float64))
+"""The NaN of a cell that nobody offered: an absent column, or a category that the model lacks.
+
+Any other NaN is a blank, which may be evidence. As with R's NA, the bits survive every copy, and
+all other code sees just a gap.
+"""
+_GAP = np.array([NOT_GIVEN])
 _ABSENT = (_GAP.ctypes.data, 0, TYPES[_GAP.dtype])
+
+
+def are_blank(cells: np.ndarray) -> np.ndarray:
+    """Which of some float64 cells were left empty, unlike those that are `NOT_GIVEN`."""
+    return np.asarray(np.isnan(cells) & (cells.view(np.uint64) != _GAP.view(np.uint64)[0]))
 
 
 def _readable(array: np.ndarray) -> np.ndarray:

@@ -2,58 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from culmen.families.normal.independent import ColumnMoments
-from culmen.model.transforms import Bins, Lookup, Power, Transform, Transformer, powered
+from culmen.model.basis import Basis
+from culmen.model.blended import FEWEST_OF_A_LEVEL
+from culmen.model.transforms import Bins, Lookup, Power, powered
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
-from culmen.tables.schema import Schema
-from culmen.tables.values import Columns, Values, as_columns
+from culmen.tables.values import Columns, as_columns
 
+_NEAR_AN_END, _BEYOND = 4, 1 / 8
+"""An origin lies past an end by this share of the mean distance of so many values from it."""
 _INDICATORS_A_COLUMN, _INDICATORS = 12, 256
 """The most levels that get an input of their own, in one column and in all."""
-
-
-@dataclass(frozen=True, eq=False)
-class Basis:
-    """Columns, each under a transform. A column may appear more than once."""
-
-    columns: tuple[int, ...]
-    transforms: tuple[Transform, ...]
-    units: np.ndarray = field(default_factory=lambda: np.empty(0))
-    """A yardstick for each result that one wild cell cannot move: a quarter of its usual range."""
-
-    def join(self, other: Basis) -> Basis:
-        units = np.append(self.units, other.units)
-        return Basis(self.columns + other.columns, self.transforms + other.transforms, units)
-
-    def of(self, values: Values) -> Columns:
-        return Transformer(self.transforms)(values.select(np.array(self.columns, np.int64)))
-
-    @property
-    def bin_counts(self) -> list[int]:
-        return [
-            len(transform.edges) + 1 for transform in self.transforms if isinstance(transform, Bins)
-        ]
-
-    def over(self, old: Schema, new: Schema) -> Basis:
-        """The same basis for a table with other levels."""
-        if old.levels == new.levels:
-            return self
-        transforms = list(self.transforms)
-        for i, (j, transform) in enumerate(zip(self.columns, self.transforms, strict=True)):
-            if isinstance(transform, Lookup):
-                scores = dict(zip(old.levels[old.names[j]], transform.scores, strict=True))
-                transforms[i] = Lookup(tuple(scores.get(v, 0.0) for v in new.levels[new.names[j]]))
-        return Basis(self.columns, tuple(transforms), self.units)
-
-
-NO_BASIS = Basis((), ())
 
 
 class Numbers:
@@ -68,6 +33,13 @@ class Numbers:
         places = np.array([0 * last, trim, last // 2, last - trim, last])
         least, low, self._middle, high, most = np.take_along_axis(self._ordered, places, axis=0)
         self._ends = least, most
+        # A transform's origin stands in the model file, so it must not be one row's own cell.
+        near = np.minimum(np.arange(_NEAR_AN_END)[:, None], last)
+        lowest, highest = (np.take_along_axis(self._ordered, at, 0) for at in (near, last - near))
+        self._origins = (
+            least - (lowest - least).mean(axis=0) * _BEYOND,
+            most + (most - highest).mean(axis=0) * _BEYOND,
+        )
         # Past its end a log turns steep, so its scale must cover where a new extreme would land.
         inner = np.take_along_axis(
             self._ordered, np.array([0 * last + 4, last - 4]).clip(0, last), 0
@@ -83,7 +55,7 @@ class Numbers:
     @cached_property
     def _options(self) -> tuple[np.ndarray, np.ndarray]:
         """Transforms as (option, column, 3), and the log likelihood a row that each gains."""
-        (low, high), middle, unit = self._ends, self._middle, self._unit
+        (low, high), middle, unit = self._origins, self._middle, self._unit
         options: list[tuple[np.ndarray, Any, float]] = [
             (middle, 1.0, power) for power in (1.0, 0.5, 1.5, 0.0, 2.0)
         ]
@@ -130,7 +102,8 @@ class Numbers:
 
     def binned(self, bins: int) -> Basis:
         """Each column cut into bins of about equal counts. A value that fills a bin has its own."""
-        transforms = []
+        # An odd number, counted from the middle outward, so that a negative unit mirrors them.
+        transforms, bins = [], (bins - 1) | 1
         for column in self._ordered.T:
             ends = np.flatnonzero(column[1:] > column[:-1]) + 1
             if len(ends) >= bins:
@@ -139,7 +112,8 @@ class Numbers:
                 heavy = sizes > bounds[-1] / bins
                 light = sizes * ~heavy
                 share = max(light.sum() / max(bins - heavy.sum(), 1), bounds[-1] / bins / 4)
-                place = (light.cumsum() - light / 2) // share
+                place = (light.cumsum() - light / 2 - light.sum() / 2) / share
+                place = np.sign(place) * np.floor(abs(place) + 0.4999)
                 ends = ends[(place[1:] > place[:-1]) | heavy[1:] | heavy[:-1]]
             # Not quite halfway, where a new value on the same grid could fall either side.
             edges = column[ends - 1] + (column[ends] - column[ends - 1]) * 0.49871
@@ -147,15 +121,19 @@ class Numbers:
         return Basis(self.columns, tuple(transforms))
 
 
+def level_tally(sample: Batch, column: int) -> np.ndarray:
+    """The rows that have each level of a category."""
+    levels, size = sample.column(column), len(sample.schema.levels[sample.schema.names[column]])
+    return np.bincount(levels[levels == levels].astype(np.intp), minlength=size)
+
+
 def indicators(sample: Batch, categories: tuple[int, ...]) -> Basis:
     """A 0/1 input for each common level, so that categories can correlate with other columns."""
     wanted = []
     for j in categories:
-        levels = sample.values.select(np.array([j])).dense()[:, 0]
-        size = len(sample.schema.levels[sample.schema.names[j]])
-        tally = np.bincount(levels[levels == levels].astype(np.intp), minlength=size)
+        size = len(tally := level_tally(sample, j))
         common = np.argsort(-tally, kind="stable")[:_INDICATORS_A_COLUMN]
-        common = common[tally[common] >= max(3, 0.01 * tally.sum())]
+        common = common[tally[common] >= max(FEWEST_OF_A_LEVEL, 0.01 * tally.sum())]
         # Of two levels, one says it all.
         wanted += [
             (tally[level], j, level, size) for level in common[int((tally > 0).sum() == 2) :]

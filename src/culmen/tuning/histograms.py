@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from culmen.families.categorical import Categorical, LevelCounts
-from culmen.model.summary import Summary
-from culmen.model.term import Term
+from culmen.families.categorical import LevelCounts
+from culmen.model.basis import NO_BASIS, Basis
+from culmen.model.blended import FEWEST_OF_A_LEVEL
+from culmen.model.components.histograms import Histograms, smoothed
 from culmen.tables.batch import Batch
 from culmen.tables.values import Columns
-from culmen.tuning.bases import NO_BASIS, Basis
-from culmen.tuning.learner import Component, Proposal
+from culmen.tuning.bases import Numbers
+from culmen.tuning.learner import Chosen, Proposal
 from culmen.tuning.validation import CrossValidation
 
 _MOST_WEIGHTS, _MOST_SCORES = 64, 2e7
@@ -25,71 +26,51 @@ _PULL = 10.0
 """The ridge that draws the columns' weights toward each other."""
 
 
-def smoothed(counts: LevelCounts, evidence: np.ndarray | None = None) -> Categorical:
-    """Each class's shares, drawn toward everyone's, so that a rare level is weak evidence."""
-    tables = []
-    for tally in counts.counts:
-        overall, rows = tally.sum(axis=0) + 0.5, tally.sum(axis=1, keepdims=True) + 1e-9
-        # In proportion to the class, so that a level that nobody has favours nobody.
-        prior_rows = rows * (len(overall) * len(rows) / rows.sum())
-        table = tally + prior_rows * (overall / overall.sum())
-        tables.append(table / table.sum(axis=1, keepdims=True))
-    return Categorical(tuple(tables), evidence)
-
-
-@dataclass(frozen=True)
-class _Histograms(Component):
-    """Categorical columns, then binned numeric ones, and the weight of each."""
-
-    categories: tuple[int, ...]
-    bins: Basis
-    evidence: np.ndarray
-    structures = ("a histogram of each column",)
-
-    def summarize(self, batch: Batch) -> LevelCounts:
-        """Of the bins. The naive model's summary has the categories."""
-        if not self.bins.columns:
-            return LevelCounts(())
-        rows = batch.codes, batch.weights, len(batch.classes), self.bins.bin_counts
-        return LevelCounts.of_rows(self.bins.of(batch.values), *rows)
-
-    def terms(self, summary: LevelCounts, plain: Summary) -> list[Term]:
-        tallies = dict(zip(plain.schema.categories, plain.level_counts, strict=True))
-        first, terms = len(self.categories), []
-        for columns, transforms, tables, weights in [
-            (self.categories, None, [tallies[j] for j in self.categories], self.evidence[:first]),
-            (self.bins.columns, self.bins.transforms, summary.counts, self.evidence[first:]),
-        ]:
-            if kept := np.flatnonzero(weights).tolist():
-                density = smoothed(LevelCounts(tuple(tables[i] for i in kept)), weights[kept])
-                chosen = transforms and tuple(transforms[i] for i in kept)
-                terms.append(
-                    Term(tuple(columns[i] for i in kept), density, chosen, describes=False)
-                )
-        return terms
-
-
 @dataclass
 class _Proposal(Proposal):
     scores: list[np.ndarray]
-    histograms: _Histograms
+    sample: Batch
+    categories: tuple[int, ...]
+    basis: Basis
+    evidence: np.ndarray
+    words: str
 
-    def component(self, weights: np.ndarray, strengths: np.ndarray) -> Component | None:
-        evidence = self.histograms.evidence * weights[0]
-        return replace(self.histograms, evidence=evidence) if weights[0] else None
+    def chosen(self, weights: np.ndarray, strengths: np.ndarray) -> Chosen:
+        if not (evidence := self.evidence * weights[0]).any():
+            return Chosen()
+        first = len(self.categories)
+        categories = tuple(self.categories[i] for i in np.flatnonzero(evidence[:first]))
+        basis = self.basis.take(np.flatnonzero(evidence[first:]).tolist())
+        empty = LevelCounts(
+            tuple(np.zeros((len(self.sample.classes), n)) for n in basis.bin_counts)
+        )
+        return Chosen([Histograms(basis, categories, evidence[evidence > 0], empty)], [self.words])
+
+
+def histogram_bins(numbers: Numbers, rows: float) -> Basis:
+    """For classes of about so many `rows`."""
+    return numbers.binned(int(np.clip(round(_BINS_FACTOR * rows ** (1 / 3)), *_BINS)))
 
 
 def propose(validation: CrossValidation, seed: int) -> Proposal | None:
-    """Fit the column weights, and score each fold with weights that were fitted without it."""
     numbers, categories, bins = validation.numbers, validation.categories, NO_BASIS
     if not (numbers or categories) or (numbers and len(numbers.columns) > _MOST_NUMBERS):
         return None
     if numbers:
-        rows = validation.count / len(validation.sizes)
-        bins = numbers.binned(int(np.clip(round(_BINS_FACTOR * rows ** (1 / 3)), *_BINS)))
+        bins = histogram_bins(numbers, validation.count / len(validation.sizes))
+    return weighed(validation, categories, bins, "a histogram of each column")
+
+
+def weighed(
+    validation: CrossValidation, categories: tuple[int, ...], bins: Basis, words: str
+) -> Proposal:
+    """Fit the column weights, and score each fold with weights that were fitted without it."""
     sample, schema = validation.sample, validation.sample.schema
     sizes = [len(schema.levels[schema.names[j]]) for j in categories] + bins.bin_counts
     cells = sample.values.select(np.array(categories, np.int64)).dense()
+    for column in cells.T:  # As in the model, which will not keep a rare level.
+        levels = np.nan_to_num(column + 1).astype(np.intp)
+        column[np.bincount(levels)[levels] < FEWEST_OF_A_LEVEL] = np.nan
     if bins.columns:
         cells = np.hstack([cells, bins.of(sample.values).dense()])
     values, classes, width = Columns.of_matrix(cells), len(sample.classes), len(sizes)
@@ -115,4 +96,4 @@ def propose(validation: CrossValidation, seed: int) -> Proposal | None:
         held_out[:, fold] = np.einsum("a,acr->cr", weights, stack[:, :, fold])
         fitted.append(weights)
     evidence = np.mean(fitted, axis=0) + np.zeros(width)
-    return _Proposal([held_out], _Histograms(categories, bins, evidence))
+    return _Proposal([held_out], sample, categories, bins, evidence, words)

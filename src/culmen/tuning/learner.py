@@ -8,47 +8,23 @@ which looks at the tuning sample, and gives `None` if it has nothing to offer fo
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from culmen.model.summary import Summary
-from culmen.model.term import Term
-from culmen.tables.batch import Batch
+from culmen.model.components.blend import AnyComponent
 
 
-class Component:
-    """A learner's part of the model, still to be fitted to every row.
+class Chosen(NamedTuple):
+    """A learner's part of the model, as the tuning sample gives it. Every row is then learnt."""
 
-    It travels to Dask's workers, so it must pickle, and it holds no rows.
-    """
-
+    components: Sequence[AnyComponent] = ()
     structures: Sequence[str] = ()
-    """Must have a few words for each source of evidence in it: "a histogram of each column"."""
+    """A few words for each source of evidence that has weight: "a histogram of each column"."""
+    headline: str = ""
+    """The first of those in more detail, for when it opens the model's account."""
     notes: Sequence[str] = ()
     """What the user should know."""
-    cells = 0
-    """About how many numbers its summary holds. Chunks of rows are made large beside that."""
-
-    @property
-    def headline(self) -> str:
-        """The first of `structures` in more detail, for when it opens the model's account."""
-        return self.structures[0]
-
-    def summarize(self, batch: Batch) -> Any:
-        """Something that has `merge(other)`, of the labelled rows of one chunk. It may have none.
-
-        The batch has the tuning sample's columns and classes, but its own levels of each category.
-        """
-        raise NotImplementedError
-
-    def terms(self, summary: Any, plain: Summary) -> list[Term]:
-        """From the merged summaries of all rows. `plain` is the naive model's summary of them.
-
-        Each must carry its candidate's weight, and have `describes=False`: the densities' learner
-        gives the model's one picture of the columns.
-        """
-        raise NotImplementedError
 
 
 class Proposal:
@@ -63,9 +39,6 @@ class Proposal:
         """The least weight of each candidate."""
         return [0.0] * len(self.scores)
 
-    def component(self, weights: np.ndarray, strengths: np.ndarray) -> Component | None:
-        """Given each candidate's weight, which may be 0, and that times its usual margin.
-
-        It is `None` if no candidate has any weight.
-        """
+    def chosen(self, weights: np.ndarray, strengths: np.ndarray) -> Chosen:
+        """Given each candidate's weight, which may be 0, and that times its usual margin."""
         raise NotImplementedError

@@ -5,27 +5,32 @@ from dataclasses import replace
 import numpy as np
 
 from culmen import limits
+from culmen.families.base import ratio
 from culmen.families.registry import NORMAL
+from culmen.kernels.numbering import add_fingerprints
+from culmen.kernels.threads import spans
+from culmen.model.summary import Summary
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.roles.copies import finely_measured, numbered
 from culmen.tables.sampling import Draw, restored
 
-MOST_ROWS = 20_000
+MOST_ROWS = 40_000
 _MOST_SCORES = 4e6
 """Classes x rows. The search holds about a dozen such tables."""
 _KEPT_OF_EACH = 200
 """Rows of a rare class that are kept however large the table is."""
+_GRID, _HASHED_CELLS = 2.0**20, 1 << 16
 _MANY_CLASSES = 1_000
 _FEWEST_ROWS, _WORK, _CORRELATED = 3_000, 2e9, 400
 """The sample shrinks so that rows x classes x columns² stays within `_WORK`. Past `_CORRELATED`
 columns the cost grows only as their number, since the search then seldom learns correlations."""
 
 
-def tuning_sample(batch: Batch, seed: int) -> Batch:
+def tuning_sample(batch: Batch, plain: Summary, seed: int) -> Batch:
     """A bounded sample of labelled rows, with weights of mean 1 that restore the class shares.
 
-    Every class of `batch` has some weight.
+    `plain` is the naive model's summary of `batch`, every class of which has some weight.
     """
     weights = batch.row_weights
     width, classes = batch.values.width, len(batch.classes)
@@ -37,9 +42,11 @@ def tuning_sample(batch: Batch, seed: int) -> Batch:
     weights = weights[rows]
     if len(rows) > most:
         draw = Draw(most, seed, _KEPT_OF_EACH, 10 if classes <= _MANY_CLASSES else 5)
-        drawn = draw.rows(batch.codes[rows])
+        order = np.argsort(_fingerprints(batch, plain)[rows])
+        drawn = order[draw.rows(batch.codes[rows[order]])]
         sample = batch.take(rows[drawn])
-        return _weighted(sample, restored(weights[drawn], sample.codes, batch.class_weights()))
+        sample = sample.take(order := _own_order(sample.values.dense(), sample.codes))
+        return _weighted(sample, restored(weights[drawn[order]], sample.codes, plain.counts))
     return _with_repeats_settled(batch.take(rows), weights, most)
 
 
@@ -56,12 +63,35 @@ def _mixed(keys: np.ndarray) -> np.ndarray:
     return np.asarray(keys ^ (keys >> np.uint64(29)))
 
 
-def _own_order(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """An order of distinct rows that the table's order, column order and units do not change.
+def _fingerprints(batch: Batch, plain: Summary) -> np.ndarray:
+    """A hash of each row that the table's order, column order and units do not change.
 
-    Folds follow it, so sorting a spreadsheet leaves the model alone. Rows are ordered by a hash of
-    their ranks, in which a column is known by its ranks and classes, not by its place.
+    A number counts by its distance from its column's mean, in a fine grid over the column's range.
     """
+    centre, scale = np.full(batch.values.width, -1.0), np.ones(batch.values.width)
+    salt = np.zeros(batch.values.width)
+    if numeric := list(NORMAL.columns(batch.schema)):
+        moments = plain.moments
+        seen, reach = (
+            moments.observed.sum(axis=0),
+            np.maximum(moments.bounds[1] - moments.bounds[0], 0.0),
+        )
+        centre[numeric] = ratio((moments.observed * moments.mean).sum(axis=0), seen)
+        scale[numeric] = ratio(np.full(len(numeric), _GRID), reach * (reach > 1e-290))
+        salt[numeric] = np.sqrt(ratio(moments.squares.sum(axis=0), seen)) * scale[numeric]
+    for j, table in zip(batch.schema.categories, plain.level_counts, strict=True):
+        salt[j] = ((table / table.sum(initial=1e-300)) ** 2).sum() * _GRID
+    out = _mixed(batch.codes.astype(np.uint64))
+    if len(batch.weights):
+        out += _mixed(np.ascontiguousarray(batch.weights, np.float64).view(np.uint64))
+    terms = np.column_stack([centre, scale, np.floor(salt + 0.4987)])
+    for start, stop in spans(len(out), max(_HASHED_CELLS // len(terms), 1)):
+        add_fingerprints(batch.values.slice(start, stop).dense(), terms, out[start:stop])
+    return out
+
+
+def _ranks(cells: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By (column, row): each cell's rank and class as a number, and that plus its column's hash."""
     gaps, labels = np.isnan(cells).T, _mixed(codes.astype(np.uint64))
     columns = np.where(gaps, np.inf, cells.T)
     order = np.argsort(columns, axis=1)
@@ -73,7 +103,18 @@ def _own_order(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
     both = np.where(gaps, np.uint64(len(cells)), both) + labels
     sums = _mixed(both).sum(axis=2, keepdims=True)
     ranks = np.where(sums[0] <= sums[1], both[0], both[1])
-    keys = sums.min(axis=0) + ranks
+    return ranks, sums.min(axis=0) + ranks
+
+
+def _own_order(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """An order of distinct rows that the table's order, column order and units do not change.
+
+    Folds follow it, so sorting a spreadsheet leaves the model alone. Rows are ordered by a hash of
+    their ranks, in which a column is known by its ranks and classes, not by its place.
+    """
+    ranks, keys = np.empty((2, *cells.T.shape), np.uint64)
+    for start, stop in spans(len(ranks), max(_HASHED_CELLS // len(cells), 1)):
+        ranks[start:stop], keys[start:stop] = _ranks(cells[:, start:stop], codes)
     # Columns with the same tallies are told apart by what else their rows hold.
     keys = _mixed(_mixed(keys).sum(axis=0) + ranks).sum(axis=1, keepdims=True) + ranks
     return np.argsort(_mixed(keys).sum(axis=0), kind="stable")

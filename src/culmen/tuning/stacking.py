@@ -33,6 +33,15 @@ class Stack(NamedTuple):
     offset: np.ndarray
     """For each class. It stands for the normalising constant of the product of densities."""
 
+    def scores(self, validation: CrossValidation, scores: Sequence[np.ndarray]) -> np.ndarray:
+        """The weighted sum, with the log priors, as (classes, rows)."""
+        start = np.log(validation.sample.class_weights()) + self.offset
+        total = np.repeat(start[:, None], validation.count, axis=1)
+        for weight, candidate in zip(self.weights, scores, strict=True):
+            if weight:
+                total += weight * candidate[:, : validation.count]
+        return total
+
 
 def stack(validation: CrossValidation, scores: list[np.ndarray], floors: Sequence[float]) -> Stack:
     classes, count = len(validation.sizes), len(scores)

@@ -9,7 +9,11 @@ import numpy as np
 
 from culmen.families.base import new_scores
 from culmen.families.registry import NORMAL
-from culmen.kernels import evidence
+from culmen.kernels import bayes, evidence
+from culmen.model.basis import Basis
+from culmen.model.blended import FEWEST_OF_A_LEVEL
+from culmen.model.estimate import chance_of_gaps
+from culmen.model.transforms import Blank
 from culmen.tables.batch import Batch
 from culmen.tables.folds import shuffled_units
 from culmen.tuning.bases import Numbers
@@ -20,6 +24,8 @@ _ENOUGH_ROWS = 2500
 _ENOUGH_OF_A_CLASS = 150
 """Held-out rows, in all and of the smallest class, that suffice to compare two shapes."""
 _KISH_SLACK = 3.0
+_TELLING = 0.003
+"""How often a table whose gaps fall at random may seem to have a column in which they do not."""
 
 
 def _subjects(sample: Batch) -> np.ndarray | None:
@@ -32,7 +38,13 @@ def _subjects(sample: Batch) -> np.ndarray | None:
 class CrossValidation:
     """`sample` is ordered by fold: each of `folds` is a slice of its `count` rows."""
 
-    def __init__(self, sample: Batch, seed: int, n_jobs: int | None) -> None:
+    def __init__(
+        self, sample: Batch, seed: int, n_jobs: int | None, table_rows: float = 0.0
+    ) -> None:
+        self.table_rows = max(table_rows, sample.values.count)
+        """Those of the table that the sample stands for."""
+        self.candidates: list[np.ndarray] = []
+        """The held-out scores that the learners have proposed so far."""
         subjects, kinds, order = shuffled_units(sample.codes, _subjects(sample), seed)
         place = np.argsort(order)[subjects]
         order = np.argsort(place, kind="stable")
@@ -63,6 +75,7 @@ class CrossValidation:
             rows *= min(1.0, _KISH_SLACK * rows.sum() / (rows @ rows))
         # Rows of one subject and class prove more than one would, and less than as many strangers.
         rows *= np.sqrt(holders.sum() / self.count)
+        self.judged_weights = rows
         self._by_length = {}
         for count in (edges[self.quick], self.count):
             base = self.relative(priors + np.zeros(count))
@@ -85,6 +98,39 @@ class CrossValidation:
     def categories(self) -> tuple[int, ...]:
         """The categorical columns that vary."""
         return tuple(j for j in self.sample.schema.categories if self._varies[j])
+
+    @cached_property
+    def _measured(self) -> dict[int, np.ndarray]:
+        """For each column that has gaps, the rows of each class that have it."""
+        seen, codes = ~np.isnan(self.sample.values.dense()), self.sample.codes
+        gappy = np.flatnonzero(seen.any(axis=0) & ~seen.all(axis=0)).tolist()
+        return {j: np.bincount(codes, seen[:, j], len(self.sizes)) for j in gappy}
+
+    @cached_property
+    def passes(self) -> int:
+        """How often the model scores a row: again for each set of classes that lack a column."""
+        return 1 + len({(n == 0).tobytes() for n in self._measured.values() if not n.all()})
+
+    @cached_property
+    def blanks(self) -> Basis:
+        """An input for each column whose being blank goes with the class.
+
+        One that some class never had measured is left out: that is more often a leak than a clue.
+        """
+        columns = tuple(
+            j
+            for j, counts in self._measured.items()
+            if counts.all() and self.count - counts.sum() >= FEWEST_OF_A_LEVEL
+            if chance_of_gaps(counts, self.sizes) < _TELLING / len(self._measured)
+        )
+        return Basis(columns, (Blank(),) * len(columns))
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """As (rows, classes), from scores (classes, rows) that include the log priors."""
+        padded, out = np.zeros_like(new_scores(*scores.shape)), np.empty(scores.shape[::-1])
+        padded[:, : self.count] = scores
+        bayes.posterior(padded, np.zeros(len(scores)), False, out)
+        return out
 
     def relative(self, scores: np.ndarray) -> np.ndarray:
         """(classes, first rows) less each row's score in its true class, padded."""

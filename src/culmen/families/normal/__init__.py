@@ -3,6 +3,7 @@
 from culmen.families.family import REAL, Family
 from culmen.families.normal.correlated import Correlated
 from culmen.families.normal.em import OpenMoments
+from culmen.families.normal.factor import Factor
 from culmen.families.normal.independent import ColumnMoments, Independent
 from culmen.families.normal.joint import JointMoments
 from culmen.families.normal.mixture import Mixture
@@ -18,5 +19,5 @@ class _Normal(Family):
 
 
 FAMILY = _Normal(
-    "normal", "", REAL, (ColumnMoments, JointMoments), (Independent, Correlated, Mixture)
+    "normal", "", REAL, (ColumnMoments, JointMoments), (Independent, Correlated, Factor, Mixture)
 )

@@ -65,6 +65,26 @@ def log_constant(dof: np.ndarray | None, dimensions: np.ndarray | float) -> np.n
     return np.where(np.asarray(dimensions) > 0, constant, 0.0)
 
 
+def tail_chance(distance: np.ndarray, dimensions: np.ndarray, tails: Tails | None) -> np.ndarray:
+    """The chance of so large a squared distance (classes, rows), under a normal or a Student-t."""
+    from scipy.special import chdtrc, fdtrc
+
+    q = np.maximum(dimensions, 1)
+    if tails is None:
+        return np.asarray(chdtrc(q, distance))
+    return np.asarray(fdtrc(q, tails.dof[:, None], distance / (tails.stretch[:, None] * q)))
+
+
+def with_tails(
+    noise: np.ndarray, tails: Tails | None, c: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Rows of normal noise as rows of class `c`'s Student-t, if it has one."""
+    if tails is None:
+        return noise
+    dof = tails.dof[c]
+    return np.asarray(noise * np.sqrt(tails.stretch[c] * dof / rng.chisquare(dof, (len(noise), 1))))
+
+
 def squared_distances(points: np.ndarray) -> np.ndarray:
     return np.array([((points - point) ** 2).sum(axis=1) for point in points])
 

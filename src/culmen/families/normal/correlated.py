@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from culmen.expr import graph as g
 from culmen.expr.cells import held_columns
@@ -41,6 +42,8 @@ class Correlated(Density, frozen=True, tag="correlated"):
     covariance: np.ndarray
     tails: Tails | None = None
     doubt: SamplingError | None = None
+    outliers: Tails | None = None
+    """If given, typicality goes by these tails alone."""
 
     @property
     def shared(self) -> bool:
@@ -125,7 +128,7 @@ class Correlated(Density, frozen=True, tag="correlated"):
         key, last = self.cache.get("marginal", (None, self))
         if key != columns.tolist():
             covariance = self.covariance[:, columns[:, None], columns]
-            last = Correlated(self.mean.take(columns, 1), covariance, self.tails, self.doubt)
+            last = replace(self, mean=self.mean.take(columns, 1), covariance=covariance)
             self.cache["marginal"] = columns.tolist(), last
         return last
 
@@ -158,17 +161,21 @@ class Correlated(Density, frozen=True, tag="correlated"):
         out[:, rows] = scores[:, : len(rows)] + constants[:, dimensions] - 0.5 * log_det
         return out
 
-    def _present(self, cells: Cells) -> tuple[Correlated, list[Value], list[Value]]:
-        """Over the cells that are not always missing: the density, the numbers, and who is seen."""
+    def _present(self, cells: Cells) -> tuple[Correlated, list[Value]]:
+        """Over the cells that are not always missing: the density, and the numbers."""
         columns = [j for j, cell in enumerate(cells) if cell is not g.GAP]
         density = self if len(columns) == len(cells) else self.marginal(np.array(columns))
         cells = [cells[j] for j in columns]
-        xs = held_columns(cells, density.mean, density.covariance.diagonal(0, 1, 2))
-        return density, xs, [cell.seen for cell in cells]
+        return density, held_columns(cells, density.mean, density.covariance.diagonal(0, 1, 2))
+
+    def _measured(self, cells: Cells, xs: list[Value]) -> tuple[list[Value], list[Value]]:
+        numbers = iter(xs)
+        every = [0.0 if cell is g.GAP else next(numbers) for cell in cells]
+        return mahalanobis(self, every, [cell.seen for cell in cells])
 
     def expression(self, cells: Cells) -> list[Value]:
-        density, xs, seen = self._present(cells)
-        (distance, log_det), dimensions = mahalanobis(density, xs, seen), g.total(seen)
+        density, xs = self._present(cells)
+        (distance, log_det), dimensions = self._measured(cells, xs), g.count_seen(cells)
         scores = [(a + b) * -0.5 for a, b in zip(distance, log_det, strict=True)]
         if self.tails is not None:
             constants = self.log_constant(np.zeros((1, 1)), np.arange(len(xs) + 1.0)).tolist()
@@ -263,28 +270,22 @@ class Correlated(Density, frozen=True, tag="correlated"):
 
     def tail(self, distance: np.ndarray, dimensions: np.ndarray) -> np.ndarray:
         """The chance that a new member of each class lies at least this far out."""
-        from scipy.special import chdtrc, fdtrc
+        from scipy.special import fdtrc
 
-        q = np.maximum(dimensions, 1)
-        if self.doubt is not None:
-            df = self.doubt.df[:, None]
-            dof = np.maximum(df - q + 1, 1.0)
-            return np.asarray(
-                fdtrc(q, dof, distance / self.doubt.inflation[:, None] * dof / (df * q))
-            )
-        if self.tails is not None:
-            dof, stretch = self.tails.dof[:, None], self.tails.stretch[:, None]
-            return np.asarray(fdtrc(q, dof, distance / (stretch * q)))
-        return np.asarray(chdtrc(q, distance))
+        if self.doubt is None or self.outliers:
+            return common.tail_chance(distance, dimensions, self.outliers or self.tails)
+        q, df = np.maximum(dimensions, 1), self.doubt.df[:, None]
+        dof = np.maximum(df - q + 1, 1.0)
+        return np.asarray(fdtrc(q, dof, distance / self.doubt.inflation[:, None] * dof / (df * q)))
 
     def typicality_expression(self, cells: Cells) -> list[Value]:
-        density, xs, seen = self._present(cells)
-        distances, q = mahalanobis(density, xs, seen)[0], g.largest([g.total(seen), 1.0])
-        if self.doubt is not None:
+        distances = self._measured(cells, self._present(cells)[1])[0]
+        q = g.largest([g.count_seen(cells), 1.0])
+        if self.doubt is not None and not self.outliers:
             dofs = [g.largest([df + 1.0 - q, 1.0]) for df in self.doubt.df.tolist()]
             scales = self.doubt.df * self.doubt.inflation
-        elif self.tails is not None:
-            dofs, scales = self.tails.dof.tolist(), self.tails.dof * self.tails.stretch
+        elif tails := self.outliers or self.tails:
+            dofs, scales = tails.dof.tolist(), tails.dof * tails.stretch
         else:
             return [upper_gamma(q / 2.0, distance / 2.0) for distance in distances]
         each = zip(dofs, distances, scales.tolist(), strict=True)
@@ -328,10 +329,9 @@ class Correlated(Density, frozen=True, tag="correlated"):
         return None if self.doubt is None else (self.doubt.df, self.mean.shape[1])
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        noise = rng.standard_normal((count, self.mean.shape[1]))
-        if self.tails is not None:
-            dof = self.tails.dof[c]
-            noise *= np.sqrt(self.tails.stretch[c] * dof / rng.chisquare(dof, (count, 1)))
+        noise = common.with_tails(
+            rng.standard_normal((count, self.mean.shape[1])), self.tails, c, rng
+        )
         return np.asarray(self.mean[c] + noise @ self.factor[0 if self.shared else c].T)
 
     def check(self, classes: int, width: int) -> None:
@@ -344,3 +344,5 @@ class Correlated(Density, frozen=True, tag="correlated"):
             raise ValueError("a covariance is not symmetric")
         expect("covariance", self.whitener, self.whitener.shape)
         common.check_parts(self.mean, self.tails, self.doubt, (classes,))
+        if self.outliers:
+            self.outliers.check((classes,))

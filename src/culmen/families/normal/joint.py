@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from culmen import limits
 from culmen.families.base import expect, named, placed, ratio
-from culmen.families.normal import common, covariance, leave_out
+from culmen.families.normal import common, covariance, leave_out, outliers
 from culmen.families.normal.common import SamplingError, Tails
 from culmen.families.normal.correlated import Correlated
 from culmen.families.recipe import Kind, Recipe
 from culmen.families.summary import BlockSummary, Context, Estimate, Placement, Scorer, Spares
 from culmen.kernels import linalg, moments
+from culmen.tables.batch import Batch
 from culmen.tables.values import Columns
 
 _WIDEST_SPARES = 300
@@ -205,6 +207,15 @@ class JointMoments(BlockSummary, frozen=True, tag="joint moments"):
         share = seen.sum() / possible.sum() if self.pooled else ratio(seen, possible)
         return np.asarray(
             np.maximum((df + 1) * share**2.5 - 1, np.minimum(df, self.mean.shape[1] + 1))
+        )
+
+    def checked(self, found: Estimate, rows: Callable[[], Batch]) -> Estimate:
+        if len(found.columns) <= outliers.MANY_COLUMNS:
+            return found
+        assert isinstance(found.density, Correlated)
+        batch, moments = rows().select(found.columns.tolist()), self.select(found.columns)
+        return found._replace(
+            density=outliers.checked(found.density, moments, batch.values, batch.codes)
         )
 
     def leave_one_out(self, density: Correlated, used: np.ndarray, recipe: Recipe) -> Scorer | None:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from culmen.families.base import ratio
+from culmen.families.density import Density
 from culmen.families.normal.common import Tails, stand_in_means
 from culmen.families.normal.correlated import Correlated
-from culmen.families.normal.independent import ColumnMoments, Independent
-from culmen.families.normal.joint import JointMoments
+from culmen.families.normal.factor import Factor
+from culmen.families.normal.independent import Independent
 from culmen.families.normal.mixture import Mixture
-from culmen.tables.values import Columns
+from culmen.families.normal.scatter import SCALE, Scatter
 
-NormalMoments = JointMoments | ColumnMoments
 Normal = Correlated | Independent
 
 
@@ -46,46 +47,34 @@ LADDERS = {
 class ComponentMoments:
     """The moments of the classes, or of the clusters within them, ready to take any shape."""
 
-    def __init__(
-        self,
-        moments: NormalMoments,
-        sizes: np.ndarray,
-        unit: np.ndarray,
-        lost: np.ndarray | None = None,
-    ) -> None:
-        """`sizes` counts each class's parts. `lost` is the scatter that filling gaps took away."""
-        self._square = unit * unit
-        self.full = isinstance(moments, JointMoments)
-        if isinstance(moments, JointMoments):
-            weight, self._scatter = moments.weight, moments.scatter
-            if lost is not None:
-                self._scatter = self._scatter + (weight / weight.sum())[:, None, None] * lost
-            self._df = (moments.df if moments.pooled else np.maximum(weight - 1, 0.0))[
-                :, None, None
-            ]
-        else:
-            weight, self._scatter = moments.observed.max(axis=1), moments.squares
-            self._df = np.maximum(moments.observed - 1, 0.0)
-        self._seen, self.sizes = moments.observed, sizes
-        self._mean = stand_in_means(self._seen, moments.mean)
-        df = self._df.sum(axis=0)
-        # One pretend row at a small spread keeps the pooled covariance alive for constant columns.
-        alive = np.diag(self._square) if self.full else self._square
-        alive = alive * np.where(df > 0, 0.01, 1.0)
-        self._pooled = (self._scatter.sum(axis=0) + alive) / np.maximum(df, 1.0)
-        self._target = self._pooled
-        starts = np.cumsum(sizes) - sizes
-        if len(sizes) < len(weight):
-            # A cluster borrows from the other clusters of its class, and they from all.
-            prior_rows = 2.0 * len(unit)
-            scatter = np.add.reduceat(self._scatter, starts) + prior_rows * self._pooled
-            of_class = scatter / (np.add.reduceat(self._df, starts) + prior_rows)
-            self._target = np.repeat(of_class, sizes, axis=0)
+    def __init__(self, scatter: Scatter, edges: np.ndarray, unit: np.ndarray) -> None:
+        """`edges` says where each class's parts begin, and end."""
+        self.scatter, self.edges, self._square = scatter.restored(), edges, unit * unit
+        weight = scatter.weight
+        self._seen = np.broadcast_to(weight[:, None], scatter.mean.shape)
+        self._mean, self._df = stand_in_means(self._seen, scatter.mean), np.maximum(weight - 1, 0.0)
+        self._total_df = max(float(self._df.sum()), 1.0)
+        # One pretend row at a small spread keeps the pooled variance alive for constant columns.
+        alive = self._square * (0.01 if self._df.any() else 1.0)
+        self._variance = (self.scatter.squares.sum(axis=0) + alive) / self._total_df
         # Parameters learnt from few rows leave Student-t tails, however normal the truth is.
-        rows = float(weight.sum()) / len(sizes)
+        rows = float(weight.sum()) / (len(edges) - 1)
         self._most_dof = max(rows, 4.0) if rows < 300 else np.inf
-        weight = weight + 1e-3
-        self._share = weight / np.repeat(np.add.reduceat(weight, starts), sizes)
+
+    def _pooled(self) -> np.ndarray:
+        matrix = self.scatter.cross.sum(axis=0) / self._total_df
+        np.fill_diagonal(matrix, self._variance)
+        return np.asarray(matrix)
+
+    @cached_property
+    def _target(self) -> np.ndarray:
+        """A cluster borrows from the other clusters of its class, and they from all."""
+        if len(self.edges) > len(self._df):
+            return self._pooled()
+        starts, prior_rows = self.edges[:-1], 2.0 * len(self._square)
+        scatter = np.add.reduceat(self.scatter.cross, starts) + prior_rows * self._pooled()
+        of_class = scatter / (np.add.reduceat(self._df, starts) + prior_rows)[:, None, None]
+        return np.repeat(of_class, np.diff(self.edges), axis=0)
 
     def _means(self, threshold: float) -> np.ndarray:
         if not threshold:
@@ -93,43 +82,65 @@ class ComponentMoments:
         centre = (ratio(self._seen, self._seen.sum(axis=0)) * self._mean).sum(axis=0)
         step = self._mean - centre
         between = (self._seen * step * step).sum(axis=0) / max(len(step) - 1, 1)
-        within = self._pooled.diagonal() if self.full else self._pooled
         return np.asarray(
-            centre + step * ratio(np.maximum(between - threshold * within, 0.0), between)
+            centre + step * ratio(np.maximum(between - threshold * self._variance, 0.0), between)
         )
 
-    def components(self, shape: Shape) -> Normal:
-        mean = self._means(shape.threshold)
-        if shape.prior_rows == np.inf:
-            spread = self._pooled[None].copy()
-        else:
-            spread = (self._scatter + shape.prior_rows * self._target) / (
-                self._df + shape.prior_rows
-            )
-        like = np.ones(len(mean) if self.full else mean.shape)
+    def _tails(self, shape: Shape, like: np.ndarray) -> Tails | None:
         dof = min(shape.dof, self._most_dof)
-        tails = None if dof == np.inf else Tails(dof * like, like)
-        if not self.full:
-            return Independent(mean, (spread + shape.ridge * self._square) * like, tails)
-        diagonal = spread.reshape(len(spread), -1)[:, :: mean.shape[1] + 1]
-        variance = diagonal * (1 + 1e-9) + shape.ridge * self._square
-        spread *= 1 - shape.shrinkage
+        return None if dof == np.inf else Tails(np.full(like.shape, dof), np.ones(like.shape))
+
+    def _kept(self, shape: Shape) -> float:
+        """The factor on correlations. It leaves room for their rounding in a file."""
+        return 1 - max(shape.shrinkage, len(self._square) / SCALE)
+
+    def factor(self, shape: Shape, rank: int) -> Factor:
+        """The shared covariance, with no more than `rank` directions of its own."""
+        loadings = self.scatter.root(rank) * np.sqrt(self._kept(shape) / self._total_df)
+        noise = np.maximum(
+            self._variance - (loadings**2).sum(axis=0), (1 - self._kept(shape)) * self._variance
+        )
+        noise += shape.ridge * self._square
+        return Factor(self._means(shape.threshold), loadings, noise, self._tails(shape, self._df))
+
+    def correlated(self, shape: Shape) -> Correlated:
+        if shape.prior_rows == np.inf or self.scatter.layout != "apart":
+            spread = self._pooled()[None]
+        else:
+            rows = (self._df + shape.prior_rows)[:, None, None]
+            spread = (self.scatter.cross + shape.prior_rows * self._target) / rows
+        diagonal = spread.reshape(len(spread), -1)[:, :: len(self._square) + 1]
+        variance = diagonal + shape.ridge * self._square
+        spread *= self._kept(shape)
         diagonal[:] = variance
-        return Correlated(mean, spread, tails)
+        return Correlated(self._means(shape.threshold), spread, self._tails(shape, self._df))
 
-    def mixed(self, components: Normal) -> Normal | Mixture:
-        if len(self.sizes) == len(self._share):
+    def _independent(self, shape: Shape) -> Independent:
+        variance = self._variance + np.zeros_like(self._mean)
+        if shape.prior_rows < np.inf:
+            rows = (self._df + shape.prior_rows)[:, None]
+            variance = (self.scatter.squares + shape.prior_rows * variance) / rows
+        variance += shape.ridge * self._square
+        return Independent(self._means(shape.threshold), variance, self._tails(shape, variance))
+
+    def elliptical(self, shape: Shape) -> Correlated | Factor:
+        if self.scatter.layout == "low rank":
+            return self.factor(shape, len(self.scatter.cross))
+        return self.correlated(shape)
+
+    def components(self, shape: Shape) -> Normal | Factor:
+        """Where classes share their correlations, they may have their own variances instead."""
+        if shape.shrinkage == 1.0 and self.scatter.layout != "apart":
+            return self._independent(shape)
+        return self.elliptical(shape)
+
+    def mixed(self, components: Normal | Factor) -> Density:
+        if len(self.edges) > len(self._df):
             return components
-        return Mixture(components, tuple(self.sizes.tolist()), self._share)
+        assert isinstance(components, Correlated)
+        weight, sizes = self.scatter.weight + 1e-3, np.diff(self.edges)
+        share = weight / np.repeat(np.add.reduceat(weight, self.edges[:-1]), sizes)
+        return Mixture(components, tuple(sizes.tolist()), share)
 
-    def density(self, shape: Shape) -> Normal | Mixture:
+    def density(self, shape: Shape) -> Density:
         return self.mixed(self.components(shape))
-
-
-def moments_of(
-    values: Columns, parts: np.ndarray, weights: np.ndarray, count: int, full: bool
-) -> NormalMoments:
-    """The moments of `count` parts, given each row's part."""
-    if not full:
-        return ColumnMoments.of_rows(values, parts, weights, count)
-    return JointMoments.of_rows(values, parts, weights, count, False)[0]

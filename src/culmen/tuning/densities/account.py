@@ -6,7 +6,7 @@ from culmen.families.base import named
 from culmen.families.normal.covariance import redundant
 from culmen.families.normal.joint import JointMoments
 from culmen.families.registry import NORMAL
-from culmen.model.transforms import Lookup, Power
+from culmen.model.transforms import Lookup
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.values import as_columns
@@ -25,9 +25,9 @@ def _only_categories(candidate: Candidate) -> bool:
 
 def structure(candidate: Candidate) -> str:
     shape, search = candidate.shape, candidate.search
-    if search.sizes.max() > 1:
+    if search.depth:
         return "clusters within each class"
-    if not search.folded.full or shape.shrinkage == 1.0:
+    if shape.shrinkage == 1.0:
         return "independent columns"
     if _only_categories(candidate):
         return "categories that go together"
@@ -43,15 +43,15 @@ def headline(candidate: Candidate) -> str:
         return structure(candidate)
     shape, folded = candidate.shape, candidate.search.folded
     transforms, traits = folded.basis.transforms, [structure(candidate)]
-    if (most := candidate.search.sizes.max()) > 1:
-        traits = [f"up to {most} clusters within each class"]
-    if _WEAKENED <= shape.shrinkage < 1.0 and folded.full:
+    if candidate.search.depth:
+        traits = [f"up to {2**candidate.search.depth} clusters within each class"]
+    if _WEAKENED <= shape.shrinkage < 1.0:
         traits.append("weakened correlations")
     if shape.dof < np.inf:
         traits.append("heavy tails" if shape.dof <= _HEAVY else "slightly heavy tails")
-    if shaped := sum(isinstance(t, Power) and t.power != 1.0 for t in transforms):
+    if shaped := folded.basis.skewed:
         traits.append(f"{counted(shaped, 'skewed column')} transformed")
-    related = folded.full and shape.shrinkage < 1.0 and len(set(folded.basis.columns)) > 1
+    related = shape.shrinkage < 1.0 and len(set(folded.basis.columns)) > 1
     if related and any(isinstance(t, Lookup) for t in transforms):
         traits.append("categories correlated with other columns")
     return ", ".join(traits)

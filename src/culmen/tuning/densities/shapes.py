@@ -8,23 +8,37 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from culmen.families.normal.imputation import Imputed, Imputer
-from culmen.families.normal.regularised import LADDERS, ComponentMoments, Shape, moments_of
+from culmen.families.normal import clusters
+from culmen.families.normal.clusters import Hierarchy
+from culmen.families.normal.factor import MOST_DENSE
+from culmen.families.normal.imputation import WIDE, Imputed, Imputer
+from culmen.families.normal.regularised import LADDERS, ComponentMoments, Shape
+from culmen.families.normal.scatter import Layout, Scatter, most_rank
 from culmen.kernels.threads import spread
-from culmen.tuning.bases import Basis
-from culmen.tuning.densities.clusters import Clusters, scaled
+from culmen.model.basis import Basis
 from culmen.tuning.validation import CrossValidation
 
 T = TypeVar("T")
-_COVARIANCE_CELLS = 1e7
-"""Classes x columns x columns, past which every fold's covariances would take too long."""
-_ANY_ROWS = 256
-"""Up to so many columns, shrinkage finds some use for correlations however few the rows."""
+_FEW_CELLS, _MOST_CELLS = 1e6, 1e7
+"""Classes x columns x columns. Each class may have a covariance of its own up to the first, and up
+to the second if it has twice as many rows as columns."""
+_ANY_ROWS = 512
+"""Past so many columns, a whole matrix is not kept if the rows are too few to fill one."""
 _ROW_COST, _THREADED_WORK = 400, 2e6
 """In multiplications: a row's cost besides its covariances, and the work that repays threads."""
 _FEW_GAPS, _FEW_IN_A_COLUMN = 0.05, 0.25
 _WORTH_SHARE, _WORTH_LOSS = 0.001, 0.1
 """A change must gain this share of the loss, and so much more, or it may be chasing noise."""
+
+
+def _layout(validation: CrossValidation, width: int) -> Layout:
+    """The richest moments that are worth their time and their room in the file."""
+    classes = len(validation.sizes)
+    cells, many = classes * width * width, validation.table_rows >= 2 * width * classes
+    if cells <= (_MOST_CELLS if many else _FEW_CELLS) and (many or width <= WIDE):
+        return "apart"
+    few = width > _ANY_ROWS and validation.table_rows <= most_rank(width)
+    return "low rank" if few or width > MOST_DENSE else "pooled"
 
 
 class FoldedBasis:
@@ -35,17 +49,16 @@ class FoldedBasis:
         self.values = basis.of(sample.values)
         self.unit, width = basis.units, len(basis.columns)
         cells = len(sample.classes) * width * width
-        self.full = cells <= _COVARIANCE_CELLS and (
-            width <= _ANY_ROWS or validation.count >= 2 * width
-        )
-        """Whether correlations are affordable, and could be learnt."""
+        self.layout = _layout(validation, width)
         self._n_jobs = (
             validation.n_jobs if validation.count * (cells + _ROW_COST) > _THREADED_WORK else 1
         )
         missing = np.isnan(self.values.dense()).mean(axis=0)
-        self.gaps = self.full and bool(missing.any())
-        if self.gaps and missing.mean() < _FEW_GAPS and missing.max() < _FEW_IN_A_COLUMN:
-            # A few gaps hardly sway the search, so they are filled once, blind to the classes.
+        self.gaps = bool(missing.any())
+        few = missing.mean() < _FEW_GAPS and missing.max() < _FEW_IN_A_COLUMN
+        if self.gaps and (few or width > WIDE):
+            # A few gaps hardly sway the search, and among very many columns they are slow to
+            # integrate out. So they are filled once, blind to the classes.
             codes = np.zeros(validation.count, np.int32)
             imputer = Imputer.learn(self.values, codes, sample.weights, 1, self.unit)
             self.values, self.gaps = (
@@ -68,10 +81,11 @@ class FoldedBasis:
         return self.imputer(codes).fill(self.values, codes, self.validation.weights * (codes >= 0))
 
     @cached_property
-    def scaled(self) -> list[np.ndarray]:
-        if not self.gaps:
-            return [scaled(self.values, self.unit)] * len(self.filled)
-        return [scaled(filled.values, self.unit) for filled in self.filled]
+    def hierarchies(self) -> list[Hierarchy]:
+        """The clusters of each fold's training rows."""
+        weights, classes = self.validation.weights, len(self.validation.sizes)
+        pairs = zip(self.filled, self.validation.training_codes, strict=True)
+        return [Hierarchy(rows.values, self.unit, codes, weights, classes) for rows, codes in pairs]
 
 
 class Candidate(NamedTuple):
@@ -91,11 +105,11 @@ class Candidate(NamedTuple):
 
 
 class ShapeSearch:
-    """A basis and a number of clusters for each class, under which shapes are compared."""
+    """A basis and a number of splits of each class, under which shapes are compared."""
 
-    def __init__(self, folded: FoldedBasis, sizes: np.ndarray, seed: int = 0) -> None:
-        self.folded, self.sizes, self.seed = folded, sizes, seed
-        self._scaled = folded.scaled if sizes.max() > 1 else None
+    def __init__(self, folded: FoldedBasis, depth: int = 0) -> None:
+        self.folded, self.depth = folded, depth
+        self._hierarchies = folded.hierarchies if depth else None
         self._parts: dict[int, ComponentMoments] = {}
         # Scores are large, so only those of the shapes that won a climb are kept.
         self._losses: dict[Shape, float] = {}
@@ -105,14 +119,13 @@ class ShapeSearch:
         """The moments of a fold's training rows."""
         if fold not in self._parts:
             folded, validation = self.folded, self.folded.validation
-            codes, sizes = validation.training_codes[fold], self.sizes
-            if self._scaled is not None:
-                rows = self._scaled[fold]
-                clusters = Clusters.learn(rows, codes, validation.weights, sizes, self.seed)
-                codes, sizes = clusters.assign(rows, codes), clusters.sizes
-            weights, (values, lost) = validation.sample.weights, folded.filled[fold]
-            moments = moments_of(values, codes, weights, int(sizes.sum()), folded.full)
-            self._parts[fold] = ComponentMoments(moments, sizes, folded.unit, lost)
+            codes, classes = validation.training_codes[fold], len(validation.sizes)
+            splits, codes = (
+                self._hierarchies[fold].at(self.depth) if self._hierarchies else ((), codes)
+            )
+            edges, (values, lost) = clusters.edges(splits, classes), folded.filled[fold]
+            scatter = Scatter.of(values, codes, validation.sample.weights, edges[-1], folded.layout)
+            self._parts[fold] = ComponentMoments(scatter._replace(lost=lost), edges, folded.unit)
         return self._parts[fold]
 
     def score(self, shape: Shape, folds: range) -> np.ndarray:
@@ -140,7 +153,7 @@ class ShapeSearch:
         """From the best start, move each setting along its ladder while that clearly helps."""
         best = reduce(self._challenge, starts[1:], self._run(starts[0]))
         for name in settings:
-            if name == "shrinkage" and not (self.folded.full and self.folded.values.width > 1):
+            if name == "shrinkage" and self.folded.values.width == 1:
                 continue
             ladder, before = LADDERS[name], best.shape
             for direction in (1, -1):

@@ -1,0 +1,1 @@
+"""The default model's sources of evidence: each a shape, and a summary of rows under that shape."""

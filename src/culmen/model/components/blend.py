@@ -1,0 +1,58 @@
+"""All that a default model has learnt, from which its terms follow."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import numpy as np
+
+from culmen.families.base import expect
+from culmen.families.offset import Offset
+from culmen.families.recipe import Recipe
+from culmen.families.registry import CATEGORICAL, AnySummary
+from culmen.families.summary import Context
+from culmen.model.components.histograms import Histograms
+from culmen.model.components.normals import Normals
+from culmen.model.components.trees import Boosted
+from culmen.model.summary import Summary
+from culmen.model.term import Term
+from culmen.tables.schema import Record, Schema
+
+AnyComponent: TypeAlias = Normals | Histograms | Boosted
+
+
+class Blend(Record, frozen=True):
+    components: tuple[AnyComponent, ...]
+    offset: np.ndarray
+    """For each class. It stands for the normalising constant of the product of densities."""
+    scale: float
+    """What weights are multiplied by, so that a usual row counts as at least one."""
+    notes: tuple[str, ...]
+    """What the search noticed."""
+    plain: dict[str, AnySummary]
+    """The naive model's summaries."""
+
+    def terms(self, plain: Summary) -> tuple[Term, ...]:
+        terms = [term for component in self.components for term in component.terms(plain)]
+        columns = tuple(sorted({j for term in terms if term.weight for j in term.columns}))
+        if categories := plain.schema.categories:
+            # The naive model's tables are the picture of the categories.
+            context = Context(
+                Recipe("naive"), [plain.schema.names[j] for j in categories], plain.classes
+            )
+            found = plain.blocks[CATEGORICAL.name].estimate(context)
+            if found.density is not None:
+                terms.append(
+                    Term(tuple(categories[j] for j in found.columns), found.density, weight=0.0)
+                )
+        if columns and self.offset.any():
+            shares = np.outer(self.offset, np.full(len(columns), 1 / len(columns)))
+            terms.append(Term(columns, Offset(shares), describes=False))
+        return tuple(terms)
+
+    def check(self, classes: int, schema: Schema) -> None:
+        expect("offset", self.offset, (classes,))
+        expect("scale", np.array(self.scale), (), 1.0)
+        for component in self.components:
+            component.basis.check(schema)
+            component.check(classes, schema)

@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 from export import spellings, zoo
 from export.zoo import HOSTILE
+from tuning.test_blanks import visits
 
-from culmen import DataError, LinearDiscriminant, NaiveBayes, PerGroup
+from culmen import BayesClassifier, DataError, LinearDiscriminant, NaiveBayes, PerGroup
 from culmen.export import TooLarge
 from culmen.export.sql import to_sql
 from culmen.families.categorical import Categorical
@@ -267,3 +268,15 @@ def test_groups_with_their_own_levels_share_one_match_of_the_text(database):
     database.load(frame)
     agrees(database, model, frame)
     assert to_sql(model, "birds", database.dialect).count("'Shop 70'") == 1
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_null_is_a_blank_and_an_unseen_category_is_not(database, grouped):
+    X, y = visits(600)
+    X = X.with_columns(site=pl.lit("s"))
+    model = zoo.fit(PerGroup(BayesClassifier(), by="site") if grouped else BayesClassifier(), X, y)
+    assert all(len(member.telling) == 2 for member in model.members.values())
+    odd = [X[:2].with_columns(ward=pl.lit(text)) for text in ("z", " ")]
+    frame = pl.concat([X[:20], *odd, X.clear(1)])
+    database.load(frame)
+    agrees(database, model, frame)

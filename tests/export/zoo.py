@@ -123,6 +123,12 @@ def _skewed(rng, y):
     }
 
 
+def _ruled(rng, y):
+    a, kind = rng.normal(size=len(y)), rng.integers(3, size=len(y))
+    step = (y + kind + (a > 0)) % 3 + rng.random(len(y))
+    return {"a": a, "step": step, "kind": np.array(list("pqr"))[kind]}
+
+
 def correlated(rng, count, width, matrices=None, dof=None):
     roots = rng.normal(size=(matrices or count, width, width + 3))
     tails = dof and Tails(np.full(count, dof) + np.arange(count), rng.uniform(0.5, 1, count))
@@ -195,6 +201,7 @@ CASES = {
     "units": lambda: _table(QuadraticDiscriminant(), _awkward),
     "many-rows-t": lambda: _table(QuadraticDiscriminant(estimate="predictive"), _clumps, 30_000),
     "no-evidence": lambda: _table(NaiveBayes(), lambda rng, y: {"k": y * 0}),
+    "trees": lambda: _table(BayesClassifier(), _ruled),
     "general": _general,
     "general-t": lambda: _general(4.0),
     "general-nearly-normal": lambda: _general(1e9),

@@ -20,7 +20,7 @@ from culmen.fitting.cluster import map_parts
 from culmen.fitting.plan import learn
 from culmen.model.recipe import make_recipe
 
-pytestmark = pytest.mark.filterwarnings("ignore:Whether it is missing")
+pytestmark = pytest.mark.filterwarnings("ignore:Whether it is missing", "ignore:Being blank")
 
 ROLES = Roles(["p", "q", "r", "s", "island"], "w")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}

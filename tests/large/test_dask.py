@@ -12,7 +12,7 @@ from culmen import BayesClassifier, DataError, DataWarning, NaiveBayes, Quadrati
 from culmen.errors import CellError
 from culmen.fitting import sample
 
-pytestmark = pytest.mark.filterwarnings("ignore:Whether it is missing")
+pytestmark = pytest.mark.filterwarnings("ignore:Whether it is missing", "ignore:Being blank")
 
 ESTIMATORS = ["NaiveBayes", "LinearDiscriminant", "QuadraticDiscriminant", "BayesClassifier"]
 FEATURES = ["p", "q", "r", "s", "island"]

@@ -12,7 +12,7 @@ from culmen import DataError, NaiveBayes, QuadraticDiscriminant
 from culmen.errors import CellError
 from culmen.fitting import lazy
 
-pytestmark = pytest.mark.filterwarnings("ignore:Whether it is missing")
+pytestmark = pytest.mark.filterwarnings("ignore:Whether it is missing", "ignore:Being blank")
 
 ESTIMATORS = ["NaiveBayes", "LinearDiscriminant", "QuadraticDiscriminant", "BayesClassifier"]
 

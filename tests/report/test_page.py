@@ -146,7 +146,7 @@ assert not {"sklearn", "pandas", "matplotlib.pyplot"} & set(sys.modules)
 
 
 def test_a_calculator_too_large_to_send_is_left_out():
-    rng, y = np.random.default_rng(0), np.arange(3000) % 20
-    model = culmen.QuadraticDiscriminant().fit(rng.normal(size=(3000, 170)), y)
+    rng, y = np.random.default_rng(0), np.arange(4000) % 20
+    model = culmen.QuadraticDiscriminant().fit(rng.normal(size=(4000, 170)), y)
     (said,) = calculator(model.model_)
     assert "more than 5 MB" in said

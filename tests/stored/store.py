@@ -8,14 +8,17 @@ Files that exist are left alone, since they stand for what a released version wr
 import json
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 from families.support import table_of
+from msgspec.structs import replace
 
 import culmen
 from culmen.families.registry import FAMILIES
 from culmen.model.file import VERSION
+from culmen.tuning.densities import shapes
 
 MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 
@@ -56,7 +59,24 @@ def cases():
     for name, family in FAMILIES.items():
         X, y = table_of(family)
         yield f"family-{name}", culmen.NaiveBayes(families=name).fit(X, y), X
+    yield from blends()
     yield "from-params", given, counts[["a", "b"]]
+
+
+def blends():
+    """Between them, every component of the default model; then the same as plain terms."""
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    ruled = pl.DataFrame(rng.normal(size=(300, 3)), schema=list("abc")).with_columns(
+        pl.when(pl.Series(rng.random(300) > 0.1 + 0.5 * y)).then("c"),
+        site=pl.Series(rng.choice(list("pqr"), 300)),
+        a=pl.col("a").abs() * pl.col("b").sign() * pl.Series(np.sign(rng.normal(2 * y - 1))),
+    )
+    wide = pl.DataFrame(rng.normal(y[:8, None], 1, (8, 20)).round(2))
+    for name, X, labels in [("rules", ruled, y), ("wide", wide, y[:8])]:
+        with patch.multiple(shapes, WIDE=16, _ANY_ROWS=16):  # So that 20 columns are very many.
+            model = culmen.BayesClassifier().fit(X, labels)
+        yield f"blend-{name}", model, X
+        yield f"terms-{name}", model._wrap(replace(model.model_, blend=None)), X
 
 
 def rows_of(X):

@@ -11,6 +11,7 @@ import pytest
 
 import culmen
 from culmen.families.registry import AnyDensity, AnySummary
+from culmen.model.components.blend import AnyComponent
 from culmen.model.transforms import Transform
 
 FILES = sorted(Path(__file__).parent.glob("format-*/*.json"))
@@ -44,5 +45,7 @@ def test_a_fixed_model_still_holds_all_that_it_learnt(name):
 
 def test_every_kind_of_record_is_in_some_file():
     stored = {tag for path in FILES for tag in re.findall(r'"type": "(.*?)"', path.read_text())}
-    kinds = get_args(AnyDensity) + get_args(AnySummary) + get_args(Transform)
+    kinds = (
+        get_args(AnyDensity) + get_args(AnySummary) + get_args(Transform) + get_args(AnyComponent)
+    )
     assert {kind.__struct_config__.tag for kind in kinds} <= stored

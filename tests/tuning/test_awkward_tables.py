@@ -82,9 +82,9 @@ def test_too_many_classes_are_refused():
 
 
 def test_independent_columns_are_not_said_to_be_correlated():
-    y = np.arange(100) % 2
-    X = pl.DataFrame(np.random.default_rng(0).normal(size=(100, 300)) + y[:, None])
-    account = BayesClassifier().fit(X.with_columns(kind=np.array(["u", "v"])[y]), y).account_
+    rng, y = np.random.default_rng(0), np.arange(100) % 2
+    X = pl.DataFrame(rng.normal(size=(100, 300)) * (1 + 0.3 * y[:, None]))
+    account = BayesClassifier().fit(X.with_columns(kind=rng.choice(["u", "v"], 100)), y).account_
     assert account.startswith("independent columns") and "correlated" not in account
 
 

@@ -7,6 +7,8 @@ from culmen.kernels.lanes import WIDTH, load, padded, scratch, some, store, wher
 
 ENOUGH = 5.0
 """The fewest values whose range says anything of the next one."""
+WIDEST = 200
+"""Past so many columns nobody typed the table, and some column keeps above 0 by chance."""
 _TIGHT = 0.3
 """The coefficient of variation under which a class keeps clear of 0."""
 _COARSE = 0.2
@@ -145,6 +147,6 @@ def settle(count: np.ndarray, ends: np.ndarray, sound: np.ndarray, out: np.ndarr
             floor, ceiling = min(floor, below), max(ceiling, above)
         if largest < ENOUGH or not least < most:
             floor, ceiling = -np.inf, np.inf
-        elif least >= 0.0 and total >= 100.0:
+        elif least >= 0.0 and total >= 100.0 and width <= WIDEST:
             floor = max(floor, 0.0)  # So many values, and none negative, are amounts of something.
         out[0, j], out[1, j], out[2, j], out[3, j] = least, most, floor, ceiling

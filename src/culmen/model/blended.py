@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from culmen.errors import DataError, listing
 from culmen.families.recipe import Recipe
+from culmen.families.registry import NORMAL
 from culmen.kernels.threads import spans
 from culmen.model.calibration import Calibration
 from culmen.model.components.blend import Blend
 from culmen.model.estimate import estimate
-from culmen.model.extent import rounded_outward
+from culmen.model.extent import by_name, rounded_outward
 from culmen.model.model import Model
 from culmen.model.summarize import merge_chunks, summarize
 from culmen.model.summary import Summary
@@ -101,6 +103,7 @@ class TunedPlan:
         if summary.plain.classes != self.classes:
             raise DataError("The rows changed between the two passes over them. Fit again.")
         plain = summary.plain.pruned(FEWEST_OF_A_LEVEL - 1e-6)
+        plain = _without_cells(plain)
         pairs = zip(self.blend.components, summary.components, strict=True)
         parts = tuple(part.having(found).over(self.schema, plain.schema) for part, found in pairs)
         blend = structs.replace(self.blend, components=parts, plain=plain.blocks)
@@ -124,3 +127,13 @@ class TunedPlan:
             calibration=self.calibration,
             blend=blend,
         )
+
+
+def _without_cells(plain: Summary) -> Summary:
+    """With round numbers for the lowest and highest value of each column."""
+    if not (columns := NORMAL.columns(plain.schema)):
+        return plain
+    names, bounds = [plain.schema.names[j] for j in columns], plain.moments.bounds
+    ends = rounded_outward(exact := by_name(names, *bounds), exact)
+    blurred = [ends.get(name, pair) for name, pair in zip(names, bounds.T, strict=True)]
+    return plain.with_moments(structs.replace(plain.moments, bounds=np.array(blurred).T))

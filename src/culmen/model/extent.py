@@ -22,8 +22,8 @@ DEPTH = 8
 _CELLS, _ROWS, _CLASS_ROWS = 1 << 14, 1_200, 32
 """A large batch is sampled, to the largest of so many cells, rows, and rows of each class."""
 _COPIED_CELLS = 1 << 20
-_WIDEST, _TABLE = 200, 4_096
-"""Past so many columns, or classes x columns, nobody typed the table and its bounds will do."""
+_TABLE = 4_096
+"""Past so many classes x columns, nobody typed the table and its bounds will do."""
 
 
 class Extent(NamedTuple):
@@ -80,7 +80,7 @@ class Extremes(NamedTuple):
 
     @staticmethod
     def affordable(classes: int, width: int) -> bool:
-        return width <= _WIDEST and classes * width <= _TABLE
+        return width <= extremes.WIDEST and classes * width <= _TABLE
 
     @staticmethod
     def of(batch: Batch) -> Extremes | None:

@@ -86,7 +86,11 @@ def _model(result: Study) -> list[str]:
     said.append(f"Prior probabilities were {priors}.")
     if len(result.batch.weights) and result.sample_of is None:
         said.append(f"Records were weighted, to a total of {amount(result.scores.total)}.")
-    return [*said, "Any missing value was integrated out, not imputed."]
+    said.append("Any missing value was integrated out, not imputed.")
+    models = result.fitted.members.values()
+    if telling := list(dict.fromkeys(m.schema.names[j] for m in models for j in m.telling)):
+        said.append(f"Whether a value was missing counted as evidence for {series(telling)}.")
+    return said
 
 
 def _testing(result: Study) -> list[str]:

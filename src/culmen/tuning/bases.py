@@ -30,8 +30,9 @@ class Numbers:
         self._ordered = np.sort(self._values.dense(), axis=0)
         last = (~np.isnan(self._ordered)).sum(axis=0) - 1
         trim = np.where(last > 8, np.maximum(last // 200, 1), 0)
-        places = np.array([0 * last, trim, last // 2, last - trim, last])
-        least, low, self._middle, high, most = np.take_along_axis(self._ordered, places, axis=0)
+        places = np.array([0 * last, trim, last - trim, last, last // 2, last - last // 2])
+        least, low, high, most, *middle = np.take_along_axis(self._ordered, places, axis=0)
+        self._middle = middle[0] / 2 + middle[1] / 2
         self._ends = least, most
         # A transform's origin stands in the model file, so it must not be one row's own cell.
         near = np.minimum(np.arange(_NEAR_AN_END)[:, None], last)

@@ -44,10 +44,9 @@ def tuning_sample(batch: Batch, plain: Summary, seed: int) -> Batch:
         draw = Draw(most, seed, _KEPT_OF_EACH, 10 if classes <= _MANY_CLASSES else 5)
         order = np.argsort(_fingerprints(batch, plain)[rows])
         drawn = order[draw.rows(batch.codes[rows[order]])]
-        sample = batch.take(rows[drawn])
-        sample = sample.take(order := _own_order(sample.values.dense(), sample.codes))
-        return _weighted(sample, restored(weights[drawn[order]], sample.codes, plain.counts))
-    return _with_repeats_settled(batch.take(rows), weights, most)
+        rows, weights = rows[drawn], weights[drawn]
+    sample, weights = _with_repeats_settled(batch.take(rows), weights, most)
+    return _weighted(sample, restored(weights, sample.codes, plain.counts))
 
 
 def _weighted(sample: Batch, weights: np.ndarray) -> Batch:
@@ -120,7 +119,9 @@ def _own_order(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.argsort(_mixed(keys).sum(axis=0), kind="stable")
 
 
-def _with_repeats_settled(sample: Batch, weights: np.ndarray, most: int) -> Batch:
+def _with_repeats_settled(
+    sample: Batch, weights: np.ndarray, most: int
+) -> tuple[Batch, np.ndarray]:
     """Treat a repeated row and a weighted one alike.
 
     Among fine measurements a repeat is the same subject again, and must not be split between
@@ -133,6 +134,6 @@ def _with_repeats_settled(sample: Batch, weights: np.ndarray, most: int) -> Batc
     firsts, weights = firsts[order], weights[order]
     numeric = NORMAL.columns(sample.schema)
     if weights.max() < 1.5 or finely_measured(cells[firsts], numeric):
-        return _weighted(sample.take(firsts), weights)
+        return sample.take(firsts), weights
     copies = np.maximum(np.rint(weights * min(1.0, most / weights.sum())), 1).astype(np.int64)
-    return _weighted(sample.take(np.repeat(firsts, copies)), np.repeat(weights / copies, copies))
+    return sample.take(np.repeat(firsts, copies)), np.repeat(weights / copies, copies)

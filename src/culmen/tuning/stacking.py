@@ -14,15 +14,20 @@ from culmen.tuning.validation import CrossValidation
 
 TOO_FEW_ROWS = 8
 """Held-out rows below which a run of right calls is often luck."""
-_RIDGE, _OFFSET_RIDGE = 3.0, 2.0
+_RIDGE, _OFFSET_RIDGE = 1.0, 2.0
 """In units of log loss: a weight of 1 must win back about so many rows."""
-_CAUTION, _CAUTION_ROWS = 0.15, 10
+_CAUTION, _CAUTION_ROWS = 0.05, 10
 """The ridge for each squared margin: a candidate that deals in large ones is seldom wrong, but
 ruinously. It grows on tables of about so few rows, where a clean record may well be luck."""
-_LEAST_SHARE = 0.06
+_PULL, _LIKENESS = 20.0, 6.0
+"""The ridge toward an average of the candidates, and how many standard errors of the loss one may
+be behind the best before its part in that average falls by e."""
+_LEAST_SHARE = 0.05
 """A candidate with less of the evidence is not worth its time and its room in the file."""
 _OFFSET_CLASSES = 32
 """Past this, an offset for each class costs more time than it gains."""
+_FAINT = 0.05
+"""The least margin of a wide table's first candidate, so that it still ranks the classes."""
 _BARRED = 1e30
 
 
@@ -57,10 +62,38 @@ def stack(validation: CrossValidation, scores: list[np.ndarray], floors: Sequenc
         ridge *= (TOO_FEW_ROWS / rows) ** 2
     floor = np.append(floors, np.full(free, -np.inf))
     start = np.maximum(np.append(1 / (count * (1 + margins)), np.zeros(free)), floor)
-    weights = validation.weigh(inputs, np.diag(ridge), start, 1e-3, floor=floor)[0]
+    pull = np.zeros((len(ridge), len(ridge)))
+    if not any(floors):
+        pull[:count, :count] = _toward_average(validation, inputs[:count], ridge, start)
+    weights = validation.weigh(inputs, pull + np.diag(ridge), start, 1e-3, floor=floor)[0]
     strengths = weights[:count] * margins
     ridge[:count][(strengths < _LEAST_SHARE * strengths.sum()) & (floor[:count] == 0)] = _BARRED
-    weights = validation.weigh(inputs, np.diag(ridge), weights * (ridge < _BARRED), floor=floor)[0]
+    start_again = weights * (ridge < _BARRED)
+    weights, loss = validation.weigh(inputs, pull + np.diag(ridge), start_again, floor=floor)
     weights[ridge == _BARRED] = 0.0
+    if validation.is_wide and not any(floors):
+        # The first candidate, a shrunk linear one, stands alone unless the blend is clearly better.
+        faint = _FAINT / (1 + margins[:1])
+        alone, least = validation.weigh(inputs[:1], ridge[:1, None], faint, floor=faint)
+        if not validation.better(loss, least):
+            weights = np.append(alone, np.zeros(len(weights) - 1))
     offset = weights[count:] if free else np.zeros(classes)
     return Stack(weights[:count], weights[:count] * margins, offset)
+
+
+def _toward_average(
+    validation: CrossValidation, scores: np.ndarray, ridge: np.ndarray, start: np.ndarray
+) -> np.ndarray:
+    """A penalty on shares of the evidence that stray from those of a plain average.
+
+    Candidates say much the same, so few rows cannot tell their weights apart. A candidate's share
+    is its weight over the one that it would get alone.
+    """
+    fits = [
+        validation.weigh(one[None], ridge[i, None, None], start[i : i + 1], 0.01)
+        for i, one in enumerate(scores)
+    ]
+    alone, losses = np.array([(max(weight[0], 1e-3), loss) for weight, loss in fits]).T
+    shares = np.exp((losses.min() - losses) / (_LIKENESS * np.sqrt(losses.min() + 1)))
+    apart = (np.eye(len(shares)) - shares[:, None] / shares.sum()) / alone
+    return np.asarray(_PULL * apart.T @ apart)

@@ -23,6 +23,10 @@ _FEWEST_SUBJECTS = 8
 _ENOUGH_ROWS = 2500
 _ENOUGH_OF_A_CLASS = 150
 """Held-out rows, in all and of the smallest class, that suffice to compare two shapes."""
+_MANY_COLUMNS = 100
+_WORTH_SHARE, _WORTH_LOSS = 0.001, (0.1, 3.0)
+"""A change must gain this share of the loss, and so much more, or it may be chasing noise. The
+second amount is for a wide table."""
 _KISH_SLACK = 3.0
 _TELLING = 0.003
 """How often a table whose gaps fall at random may seem to have a column in which they do not."""
@@ -82,6 +86,15 @@ class CrossValidation:
             padded = np.zeros(base.shape[1])
             padded[:count] = rows[:count] * (self.count / count)
             self._by_length[len(padded)] = base, padded
+
+    @cached_property
+    def is_wide(self) -> bool:
+        """Whether the columns are so many for the rows that held-out losses are mostly luck."""
+        return bool(self.numbers and len(self.numbers.columns) > max(_MANY_COLUMNS, self.count / 2))
+
+    def better(self, challenger: float, holder: float) -> bool:
+        """Whether a loss is lower by enough to be worth a change."""
+        return challenger < holder * (1 - _WORTH_SHARE) - _WORTH_LOSS[self.is_wide]
 
     @cached_property
     def _varies(self) -> np.ndarray:

@@ -8,13 +8,13 @@ from culmen.families.normal import clusters
 from culmen.families.normal.imputation import WIDE
 from culmen.families.normal.regularised import LADDERS, Shape
 from culmen.tuning.bases import Numbers, indicators
-from culmen.tuning.densities.shapes import Candidate, FoldedBasis, ShapeSearch, better
+from culmen.tuning.densities.shapes import Candidate, FoldedBasis, ShapeSearch
 from culmen.tuning.validation import CrossValidation
 
 _SHRINKAGE_STARTS, _PRIOR_ROWS_STARTS, _DOF_START = (0.003, 0.2), (np.inf, 100.0, 10.0), 12.0
 """Where the climbs begin: on rungs of `LADDERS` far enough apart for one to be near the top."""
-_MANY_COLUMNS, _THRESHOLD_START = 100, 6.0
-"""Past so many columns, one climb begins from the idea that few of them matter."""
+_THRESHOLD_START = 6.0
+"""In a wide table, one climb begins from the idea that few of them matter."""
 
 _DEPTHS = (2, 4, 5, 6, 7)
 """How often each class is cut in two, in successive tries."""
@@ -48,7 +48,7 @@ def candidates(validation: CrossValidation) -> list[Candidate]:
     if (levels := indicators(validation.sample, validation.categories)).columns:
         basis = best.search.folded.basis.join(levels) if best else levels
         mixed = _single(FoldedBasis(validation, basis), found, [])
-        best = mixed if best is None or better(mixed.loss, best.loss) else best
+        best = mixed if best is None or validation.better(mixed.loss, best.loss) else best
     if best and best.search.folded.values.width > WIDE:
         # Each basis would cost megabytes, and they say much the same.
         found = [other for other in found if other.search is best.search]
@@ -62,7 +62,7 @@ def _best(candidates: list[Candidate]) -> Candidate:
     """The earliest, and so simplest, of those that no later one clearly beats."""
     best = candidates[0]
     for other in candidates[1:]:
-        best = other if better(other.loss, best.loss) else best
+        best = other if best.search.folded.validation.better(other.loss, best.loss) else best
     return best
 
 
@@ -75,7 +75,8 @@ def _single(folded: FoldedBasis, found: list[Candidate], hints: list[Candidate])
     starts = [
         Shape(np.inf, shrinkage, LADDERS["ridge"][0], np.inf) for shrinkage in _SHRINKAGE_STARTS
     ]
-    if folded.values.width > _MANY_COLUMNS:
+    if folded.validation.is_wide:
+        starts.reverse()
         starts += [
             start._replace(shrinkage=1.0, threshold=_THRESHOLD_START) for start in starts[:1]
         ]

@@ -27,8 +27,6 @@ _ANY_ROWS = 512
 _ROW_COST, _THREADED_WORK = 400, 2e6
 """In multiplications: a row's cost besides its covariances, and the work that repays threads."""
 _FEW_GAPS, _FEW_IN_A_COLUMN = 0.05, 0.25
-_WORTH_SHARE, _WORTH_LOSS = 0.001, 0.1
-"""A change must gain this share of the loss, and so much more, or it may be chasing noise."""
 
 
 def _layout(validation: CrossValidation, width: int) -> Layout:
@@ -145,6 +143,7 @@ class ShapeSearch:
 
     def _challenge(self, holder: Candidate, shape: Shape) -> Candidate:
         """The result of `shape` if that is clearly better, and otherwise `holder`."""
+        better = self.folded.validation.better
         if not better(self._losses.get(shape, -np.inf), holder.loss):
             return holder
         return other if better((other := self._run(shape)).loss, holder.loss) else holder
@@ -168,8 +167,3 @@ class ShapeSearch:
                     break
         self._winners[best.shape] = best
         return best
-
-
-def better(challenger: float, holder: float) -> bool:
-    """Whether a loss is lower by enough to be worth a change."""
-    return challenger < holder * (1 - _WORTH_SHARE) - _WORTH_LOSS

@@ -19,12 +19,12 @@ from culmen.tuning.stacking import stack
 from culmen.tuning.trees.binned import Binned
 from culmen.tuning.validation import CrossValidation
 
-_FEWEST_ROWS, _MOST_CLASSES = 100, 32
+_FEWEST_ROWS, _MOST_CLASSES = 40, 32
 """On fewer rows trees do more harm than good, and with more classes they are slow to learn."""
 _MOST_CELLS = 50_000
 """Columns x classes, past which the sums of a tree's leaves would take too much memory."""
-_RATE, _RIDGE, _LEAST_CURVATURE = 0.12, 1.5, 0.5
-_ROW_SHARE, _COLUMN_SHARE, _MOST_COLUMNS, _NOISE = 0.9, 0.8, 300, 1.0
+_RATE, _RIDGE, _LEAST_CURVATURE = 0.12, 1.2, 0.15
+_ROW_SHARE, _COLUMN_SHARE, _MOST_COLUMNS, _NOISE = 0.9, 0.8, 300, 1.5
 """What each tree sees, and how far a column's gain may be raised at random."""
 _LEAVES = 4, 32
 """Leaves grow as half the square root of the rows, within these bounds."""

@@ -1,0 +1,111 @@
+"""The default model's file, SQL and calculator give no training row away."""
+
+import json
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+from engine.support import close
+
+import culmen
+from culmen import BayesClassifier, DataWarning
+from culmen.export.javascript import to_javascript
+from culmen.report.calculator import calculator
+
+pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+
+
+def lumpy(seed, rows=400, width=6):
+    """Two classes, each of many small knots, so that the search keeps several sizes of cluster."""
+    rng = np.random.default_rng(seed)
+    knot = rng.integers(40, size=rows)
+    return rng.normal(size=(40, width))[knot] + rng.normal(0, 0.3, (rows, width)), knot % 2
+
+
+def stored(X, y, path):
+    BayesClassifier().fit(X, y).save(path / "m.json")
+    return culmen.load(path / "m.json").model_
+
+
+def clusters(model):
+    """By basis: every cluster's rows and their sum, from the terms that the exports are made of."""
+    found = {}
+    for term in model.terms:
+        if (moments := term.density.moments()) is not None:
+            sizes = model.counts
+            if moments.share is not None:
+                sizes = np.rint(moments.share * np.repeat(sizes, np.diff(moments.edges)))
+            sums = np.column_stack([sizes, sizes[:, None] * moments.mean])
+            found.setdefault(term.transforms, (term, []))[1].append(sums)
+    return [(term, np.vstack(sums)) for term, sums in found.values()]
+
+
+def nearest(guesses, rows):
+    return abs(guesses[:, None] - rows).max(axis=2).min(initial=np.inf)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_cluster_and_no_difference_of_two_is_a_row(seed, tmp_path):
+    X, y = lumpy(seed)
+    model = stored(X, y, tmp_path)
+    assert sum(term.density.component_count > 0 for term in model.terms) > 1
+    for term, sums in clusters(model):
+        rows = term.inputs(culmen.load(tmp_path / "m.json")._values(X)).dense()
+        differences = (sums[:, None] - sums).reshape(-1, sums.shape[1])
+        assert sums[:, 0].min() >= 4
+        assert nearest(differences[differences[:, 0] == 1, 1:], rows) > 0.01
+        assert nearest(sums[:, 1:] / sums[:, :1], rows) > 0.001
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_cluster_is_a_sum_of_the_finest_ones(seed, tmp_path):
+    """So no longer sum or difference isolates a row either."""
+    model = stored(*lumpy(seed), tmp_path)
+    (part,) = [part for part in model.blend.components if getattr(part, "splits", ())]
+    weight = part.moments.weight[:, None]
+    running = np.cumsum(np.hstack([weight, weight * part.moments.mean]), axis=0)
+    for term, sums in clusters(model):
+        if term.transforms == part.basis.transforms:
+            totals = np.cumsum(sums, axis=0)
+            for total in totals - np.floor((totals[:, :1] - 1) / 400) * running[-1]:
+                assert nearest(total[None], running) < 1e-3
+
+
+@pytest.mark.parametrize("width", [6, 300, 700])
+def test_a_column_that_one_row_sets_gives_that_row_no_covariances(width, tmp_path):
+    """They would be the row's distances from the means, times a number."""
+    rng, y = np.random.default_rng(0), np.arange(120) % 2
+    X = rng.normal(y[:, None], 1, (120, width))
+    X[:, 0] = np.arange(120) == 7
+    stored(X, y, tmp_path)
+    covariances = culmen.load(tmp_path / "m.json").covariances_[1]
+    assert not covariances[0, 1:].any() and covariances[1, 2:].any()
+
+
+def test_the_smallest_specimen_is_in_no_range_or_transform(tmp_path):
+    rng, y = np.random.default_rng(1), np.arange(200) % 2
+    X = rng.lognormal(y[:, None] / 2, 1, (200, 1)) * rng.normal(1, 0.02, (200, 5))
+    assert len(set(X.argmin(axis=0))) == 1
+    model = stored(X, y, tmp_path)
+    text = (tmp_path / "m.json").read_text()
+    for row in X[[X[:, 0].argmin(), X[:, 0].argmax()]]:
+        assert not any(repr(float(cell))[:10] in text for cell in row)
+    lows, highs = np.array(list(model.ranges.values())).T
+    assert (lows <= X.min(axis=0)).all() and (lows > 0.8 * X.min(axis=0)).all()
+    assert (highs < 1.2 * X.max(axis=0)).all()
+
+
+def test_no_category_of_one_or_two_rows_is_kept(tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    names = [f"Rarename{n // 2}" for n in range(100)] + [["Ada", "Bo"][c] for c in y[100:]]
+    X = pl.DataFrame({"x": rng.normal(y), "name": names})
+    model = BayesClassifier().fit(X, y).partial_fit(X[:1].with_columns(name=pl.lit("Rarenew")), [0])
+    model.save(tmp_path / "m.json")
+    texts = [(tmp_path / "m.json").read_text(), model.to_sql("t"), to_javascript(model.model_)]
+    texts += [repr(calculator(model.model_)), repr(pickle.dumps(model))]
+    assert not any("Rare" in text for text in texts)
+    assert json.loads(texts[0])["model"]["schema"]["levels"] == {"name": ["Ada", "Bo"]}
+    with pytest.warns(DataWarning, match="only one or two rows"):
+        rare = model.predict_proba(X[:5])
+    close(rare, model.predict_proba(X[:5].drop("name")))

@@ -94,3 +94,13 @@ def test_a_summed_column_is_named_and_no_other():
     assert not BayesClassifier().fit(X, y).model_.notes
     with pytest.warns(culmen.DataWarning, match="follows exactly .*: 'total'.$"):
         BayesClassifier().fit(X.with_columns(total=pl.col("a") + pl.col("b")), y)
+
+
+def test_an_odd_value_in_an_all_but_constant_column_is_no_proof():
+    odds = []
+    for seed in range(6):
+        rng, y = np.random.default_rng(seed), (np.arange(400) % 10 == 0) * 1
+        X = np.column_stack([rng.normal(size=(400, 3)) * (1 + y[:, None]), np.arange(400) == 1])
+        rows = np.array([[0, 0, 0, 0], [0, 0, 0, 1.0]])
+        odds.append(np.ptp(np.diff(BayesClassifier().fit(X, y).predict_log_proba(rows))))
+    assert max(odds) < 3

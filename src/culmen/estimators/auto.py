@@ -20,7 +20,7 @@ class BayesClassifier(Classifier):
     Parameters
     ----------
     priors : None (class frequencies), "uniform", a mapping by class, or a sequence
-    random_state : seeds the folds and the clustering; the same seed gives the same model
+    random_state : seeds the folds and the trees; the same seed gives the same model
     n_jobs : threads; by default every core that the process may use
     """
 

@@ -15,6 +15,9 @@ from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.values import Columns, as_columns
 
+_FEW_ROWS, _FEW_SHARE, _SLACK = 20, 0.04, 100.0
+"""A column that is constant but for so few rows gets a unit so many times larger. A normal curve
+would take its next odd value for overwhelming evidence, and folds see too few to show that."""
 _NEAR_AN_END, _BEYOND = 4, 1 / 8
 """An origin lies past an end by this share of the mean distance of so many values from it."""
 _INDICATORS_A_COLUMN, _INDICATORS = 12, 256
@@ -51,6 +54,8 @@ class Numbers:
         self._usual = np.where(high > low, [low, high], [least, most])
         # A transform may square a wild cell, and its moments square it again.
         self._unit = np.maximum((self._usual[1] - self._usual[0]) / 4, (most - least) * 1e-60)
+        odd = last + 1 - (self._ordered == self._middle).sum(axis=0)
+        self._slack = np.where(odd <= np.minimum(_FEW_ROWS, _FEW_SHARE * last), _SLACK, 1.0)
         self._bases: dict[bytes, Basis] = {}
 
     @cached_property
@@ -97,7 +102,7 @@ class Numbers:
             marks = Columns.of_matrix(np.vstack([self._usual, self._ends]))
             low, high, least, most = powered(marks, chosen).dense()
             transforms = tuple(Power(*fields) for fields in chosen.tolist())
-            units = np.maximum((high - low) / 4, (most - least) * 1e-60)
+            units = np.maximum((high - low) / 4, (most - least) * 1e-60) * self._slack
             self._bases[best.tobytes()] = Basis(self.columns, transforms, units)
         return self._bases[best.tobytes()]
 

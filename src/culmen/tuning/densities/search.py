@@ -24,6 +24,8 @@ _CLUSTER_GAIN, _MISSES = 0.01, 2
 """The share of the loss that more clusters must save, and how often in a row they may fail to."""
 _CLUSTER_PRIOR_ROWS = 100.0
 """The most to begin with. Clusters that share one covariance seldom show what they are worth."""
+_ROWS_A_DOF, _FEWEST_DOF = 200, 5.0
+"""Clusters get heavy tails, unless the rows are many: a new row often falls between them."""
 _MOST_COVARIANCE_CELLS = 440_000
 _BADLY_SKEWED = 0.1
 """The gain in log likelihood a row for which the picture takes transforms: one can hide a slip."""
@@ -99,6 +101,8 @@ def _mixtures(single: Candidate) -> list[Candidate]:
     """Give each class more clusters until that has twice failed to help."""
     folded, last, found = single.search.folded, single, []
     best, misses = single, 0
+    lightest = max(folded.validation.count / _ROWS_A_DOF, _FEWEST_DOF)
+    most_dof = max(dof for dof in LADDERS["dof"] if dof <= lightest)
     for depth in _DEPTHS:
         if misses == _MISSES:
             break
@@ -109,7 +113,9 @@ def _mixtures(single: Candidate) -> list[Candidate]:
         ):
             break
         start = last.shape._replace(prior_rows=min(last.shape.prior_rows, _CLUSTER_PRIOR_ROWS))
-        last = ShapeSearch(folded, depth).climb([start], ("prior_rows", "ridge"))
+        last = ShapeSearch(folded, depth).climb(
+            [start._replace(dof=min(start.dof, most_dof))], ("prior_rows", "ridge")
+        )
         found.append(last)
         misses = 0 if last.loss < (1 - _CLUSTER_GAIN) * best.loss else misses + 1
         best = _best([best, last])

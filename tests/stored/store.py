@@ -16,6 +16,7 @@ from families.support import table_of
 from msgspec.structs import replace
 
 import culmen
+from culmen.families.normal import regularised
 from culmen.families.registry import FAMILIES
 from culmen.model.file import VERSION
 from culmen.tuning.densities import shapes
@@ -60,7 +61,15 @@ def cases():
         X, y = table_of(family)
         yield f"family-{name}", culmen.NaiveBayes(families=name).fit(X, y), X
     yield from blends()
+    yield coarse()
     yield "from-params", given, counts[["a", "b"]]
+
+
+def coarse():
+    """More 0/1 columns than rows, so that the moments are of low rank."""
+    rng, y = np.random.default_rng(0), np.arange(12) % 2
+    X = pl.DataFrame(1.0 * (rng.random((12, 24)) < 0.25 + 0.5 * y[:, None]))
+    return "blend-low-rank", culmen.BayesClassifier().fit(X, y), X
 
 
 def blends():
@@ -73,9 +82,14 @@ def blends():
     )
     wide = pl.DataFrame(rng.normal(y[:8, None], 1, (8, 20)).round(2))
     for name, X, labels in [("rules", ruled, y), ("wide", wide, y[:8])]:
-        with patch.multiple(shapes, WIDE=16, _ANY_ROWS=16):  # So that 20 columns are very many.
+        # So that 20 columns are very many.
+        with (
+            patch.multiple(shapes, WIDE=16, FEW_COLUMNS=16),
+            patch.object(regularised, "FEW_COLUMNS", 16),
+        ):
             model = culmen.BayesClassifier().fit(X, labels)
-        yield f"blend-{name}", model, X
+        if name == "rules":  # The other's terms would follow the usual widths.
+            yield f"blend-{name}", model, X
         yield f"terms-{name}", model._wrap(replace(model.model_, blend=None)), X
 
 

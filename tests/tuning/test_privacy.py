@@ -109,3 +109,33 @@ def test_no_category_of_one_or_two_rows_is_kept(tmp_path):
     with pytest.warns(DataWarning, match="only one or two rows"):
         rare = model.predict_proba(X[:5])
     close(rare, model.predict_proba(X[:5].drop("name")))
+
+
+def test_a_heavy_row_is_still_one_row():
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    X = pl.DataFrame({"x": rng.normal(y), "name": ["Rare", *["Ada"] * 29, *["Bo"] * 30]})
+    model = BayesClassifier().fit(X, y, rng.uniform(50, 150, 60))
+    assert model.model_.schema.levels == {"name": ("Ada", "Bo")}
+
+
+@pytest.mark.parametrize("shape", [(20, 300), (40, 2000)])
+def test_the_span_of_a_few_coarse_rows_is_not_kept(shape, tmp_path):
+    """The only vectors of 0s and 1s in it would be the rows, and linear algebra finds those."""
+    y = np.arange(shape[0]) % 2
+    X = 1.0 * (np.random.default_rng(0).random(shape) < 0.4 + 0.2 * y[:, None])
+    for part in stored(X, y, tmp_path).blend.components:
+        if hasattr(part, "moments"):
+            rows = part.basis.of(culmen.load(tmp_path / "m.json")._values(X)).dense()
+            span = np.vstack([part.summary.cross, part.summary.mean]).T
+            left = rows.T - span @ np.linalg.lstsq(span, rows.T)[0]
+            assert np.median(left.std(axis=0) / rows.std(axis=1)) > 0.3
+
+
+def test_clusters_of_a_few_rows_share_their_covariances(tmp_path):
+    X, y = lumpy(0)
+    (part,) = [p for p in stored(X, y, tmp_path).blend.components if getattr(p, "splits", ())]
+    weight = part.moments.weight
+    kinds = np.unique(
+        part.moments.correlations.reshape(len(weight), -1), axis=0, return_inverse=True
+    )[1]
+    assert weight.min() < 9 and np.bincount(kinds, weight - 1).min() >= 8

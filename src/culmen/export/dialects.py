@@ -150,13 +150,15 @@ class Dialect:
     def level_cell(self, column: str, levels: Sequence[str], code: Callable[[str], int]) -> Node:
         """A column as the index that `code` gives its text, or NULL if it gives none."""
         text = literal(self._text(f"{ROW}.{self.name(column)}"))
-        node = self._level(text, levels, code)
-        empty = "CASE WHEN coalesce(trim({}), '') IN ('', 'nan', 'NaN') THEN 1 ELSE 0 END"
-        node.blank = fragment(self.typed(empty).format, text) * (1.0 - node.seen)
+        tidy = fragment(self._single_spaced, text)
+        node = self._level(text, tidy, levels, code)
+        empty = "CASE WHEN coalesce({}, '') = '' THEN 1 ELSE 0 END"
+        node.blank = fragment(self.typed(empty).format, tidy)
         return node
 
-    def _level(self, text: Node, levels: Sequence[str], code: Callable[[str], int]) -> Node:
-        tidy = fragment(self._single_spaced, text)
+    def _level(
+        self, text: Node, tidy: Node, levels: Sequence[str], code: Callable[[str], int]
+    ) -> Node:
         # Naming `tidy` twice makes it a column of its own, so that it is computed once.
         key = fragment(
             "CASE WHEN rtrim(ltrim({0}, '-0123456789'), '0') = '.' "

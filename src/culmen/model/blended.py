@@ -10,8 +10,9 @@ import numpy as np
 from msgspec import structs
 
 from culmen.errors import DataError, listing
+from culmen.families.categorical import LevelCounts
 from culmen.families.recipe import Recipe
-from culmen.families.registry import NORMAL
+from culmen.families.registry import CATEGORICAL, NORMAL
 from culmen.kernels.threads import spans
 from culmen.model.calibration import Calibration
 from culmen.model.components.blend import Blend
@@ -35,6 +36,8 @@ class TunedSummary(NamedTuple):
 
     plain: Summary
     components: list[Any]
+    levels: Summary | None = None
+    """Of the categories alone, by rows and not by weight."""
 
     @property
     def open_moments(self) -> None:
@@ -43,7 +46,8 @@ class TunedSummary(NamedTuple):
 
     def merge(self, other: TunedSummary) -> TunedSummary:
         pairs = zip(self.components, other.components, strict=True)
-        return TunedSummary(self.plain.merge(other.plain), [a.merge(b) for a, b in pairs])
+        levels = self.levels and other.levels and self.levels.merge(other.levels)
+        return TunedSummary(self.plain.merge(other.plain), [a.merge(b) for a, b in pairs], levels)
 
 
 @dataclass(frozen=True)
@@ -71,9 +75,11 @@ class TunedPlan:
         plan = TunedPlan(
             model.recipe, model.schema, model.classes, blend, model.account, model.calibration
         )
-        return plan, TunedSummary(plain, [part.summary for part in blend.components])
+        parts = [part.summary for part in blend.components]
+        return plan, TunedSummary(plain, parts, _known_levels(model.schema))
 
     def summarize(self, batch: Batch, n_jobs: int | None = None) -> TunedSummary:
+        levels = _level_rows(batch, n_jobs)
         if self.blend.scale != 1.0:
             batch = replace(batch, weights=batch.row_weights * self.blend.scale)
         # The plain summary goes first, since it names any bad cell.
@@ -97,13 +103,12 @@ class TunedPlan:
             return reduce(TunedSummary.merge, (of_piece(chunk.slice(*span)) for span in pieces))
 
         found = merge_chunks(batch, of_chunk, cells, n_jobs)
-        return found._replace(plain=structs.replace(plain, reserve=None))
+        return found._replace(plain=structs.replace(plain, reserve=None), levels=levels)
 
     def estimate(self, summary: TunedSummary, n_jobs: int | None = None) -> Model:
         if summary.plain.classes != self.classes:
             raise DataError("The rows changed between the two passes over them. Fit again.")
-        plain = summary.plain.pruned(FEWEST_OF_A_LEVEL - 1e-6)
-        plain = _without_cells(plain)
+        plain = _without_cells(_without_rare_levels(summary))
         pairs = zip(self.blend.components, summary.components, strict=True)
         parts = tuple(part.having(found).over(self.schema, plain.schema) for part, found in pairs)
         blend = structs.replace(self.blend, components=parts, plain=plain.blocks)
@@ -127,6 +132,40 @@ class TunedPlan:
             calibration=self.calibration,
             blend=blend,
         )
+
+
+def _level_rows(batch: Batch, n_jobs: int | None) -> Summary | None:
+    """A whole weight is so many rows, as in a table of counts. Any other is one row's."""
+    if not (categories := batch.schema.categories):
+        return None
+    weights = batch.row_weights
+    counts = np.where(weights % 1 == 0, weights, 1.0)
+    rows = replace(batch, classes=(0,), codes=np.minimum(batch.codes, 0), weights=counts)
+    return structs.replace(summarize(rows.select(categories), "naive", n_jobs), reserve=None)
+
+
+def _known_levels(schema: Schema) -> Summary | None:
+    """As `_level_rows`, with just enough rows of each level that a model has."""
+    if not schema.categories:
+        return None
+    schema = schema.select(schema.categories)
+    tables = [
+        np.full((1, len(schema.levels[name])), FEWEST_OF_A_LEVEL * 1.0) for name in schema.names
+    ]
+    return Summary(schema, (0,), np.ones(1), {CATEGORICAL.name: LevelCounts(tuple(tables))})
+
+
+def _without_rare_levels(summary: TunedSummary) -> Summary:
+    plain, schema = summary.plain, summary.plain.schema
+    if summary.levels is None:
+        return plain
+    every, common = (
+        summary.levels.schema.levels,
+        summary.levels.pruned(FEWEST_OF_A_LEVEL - 1).schema.levels,
+    )
+    pruned = tuple(name for name in every if name in schema.pruned or every[name] != common[name])
+    schema = structs.replace(schema, levels=common, pruned=pruned)
+    return structs.replace(plain.over(schema, plain.classes), schema=schema)
 
 
 def _without_cells(plain: Summary) -> Summary:

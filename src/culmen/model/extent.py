@@ -47,8 +47,9 @@ class Extent(NamedTuple):
             below = np.array([part.low - part.floor for part in (self, other)])
             above = np.array([part.ceiling - part.high for part in (self, other)])
         below, above = (np.where(np.isfinite(margin), margin, np.inf) for margin in (below, above))
-        floor = np.where(np.isinf(below), low - below.min(axis=0), [self.floor, other.floor])
-        ceiling = np.where(np.isinf(above), high + above.min(axis=0), [self.ceiling, other.ceiling])
+        least, most = np.where(low <= high, [low, high], 0.0)  # A column may have no values.
+        floor = np.where(np.isinf(below), least - below.min(axis=0), [self.floor, other.floor])
+        ceiling = np.where(np.isinf(above), most + above.min(axis=0), [self.ceiling, other.ceiling])
         return Extent(low, high, floor.min(axis=0), ceiling.max(axis=0))
 
     def narrowed(self, count: float) -> Extent:

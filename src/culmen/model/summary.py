@@ -112,13 +112,13 @@ class Summary(Record, frozen=True):
         schema = self.schema
         if schema.levels:
             names = [schema.names[j] for j in schema.categories]
-            totals = dict(zip(names, (t.sum(axis=0) for t in self.level_counts), strict=True))
             levels = {
-                name: tuple(schema.levels[name][i] for i in np.flatnonzero(total > least))
-                for name, total in totals.items()
+                name: tuple(
+                    schema.levels[name][i] for i in np.flatnonzero(table.sum(axis=0) > least)
+                )
+                for name, table in zip(names, self.level_counts, strict=True)
             }
-            rare = [n for n in names if n in schema.pruned or totals[n][totals[n] <= least].any()]
-            schema = replace(schema, levels=levels, pruned=tuple(rare))
+            schema = replace(schema, levels=levels)
         return self.over(schema, classes)
 
     @property

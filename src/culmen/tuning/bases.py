@@ -33,7 +33,7 @@ class Numbers:
         self._ordered = np.sort(self._values.dense(), axis=0)
         last = (~np.isnan(self._ordered)).sum(axis=0) - 1
         trim = np.where(last > 8, np.maximum(last // 200, 1), 0)
-        places = np.array([0 * last, trim, last - trim, last, last // 2, last - last // 2])
+        places = np.array([0 * last, trim, last - trim, last, (last - 1) // 2, last // 2 + 1])
         least, low, high, most, *middle = np.take_along_axis(self._ordered, places, axis=0)
         self._middle = middle[0] / 2 + middle[1] / 2
         self._ends = least, most

@@ -15,6 +15,7 @@ from culmen.families.normal.factor import Factor
 from culmen.families.normal.independent import Independent
 from culmen.families.normal.mixture import Mixture
 from culmen.families.normal.scatter import SCALE, Scatter
+from culmen.kernels import linalg
 
 Normal = Correlated | Independent
 
@@ -44,6 +45,10 @@ LADDERS = {
 """The values that the search may give each setting."""
 
 
+FEW_COLUMNS = 512
+"""Up to so many, a whole matrix is quicker than its factors, and can be exported."""
+
+
 class ComponentMoments:
     """The moments of the classes, or of the clusters within them, ready to take any shape."""
 
@@ -62,7 +67,13 @@ class ComponentMoments:
         self._most_dof = max(rows, 4.0) if rows < 300 else np.inf
 
     def _pooled(self) -> np.ndarray:
-        matrix = self.scatter.cross.sum(axis=0) / self._total_df
+        cross = self.scatter.cross
+        whole = (
+            linalg.product(cross.T, cross)
+            if self.scatter.layout == "low rank"
+            else cross.sum(axis=0)
+        )
+        matrix = whole / self._total_df
         np.fill_diagonal(matrix, self._variance)
         return np.asarray(matrix)
 
@@ -124,9 +135,9 @@ class ComponentMoments:
         return Independent(self._means(shape.threshold), variance, self._tails(shape, variance))
 
     def elliptical(self, shape: Shape) -> Correlated | Factor:
-        if self.scatter.layout == "low rank":
-            return self.factor(shape, len(self.scatter.cross))
-        return self.correlated(shape)
+        if self.scatter.layout != "low rank" or len(self._square) <= FEW_COLUMNS:
+            return self.correlated(shape)
+        return self.factor(shape, len(self.scatter.cross))
 
     def components(self, shape: Shape) -> Normal | Factor:
         """Where classes share their correlations, they may have their own variances instead."""

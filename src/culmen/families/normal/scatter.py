@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,13 +24,15 @@ SCALE = 100_000
 """Correlations are saved as whole numbers over this."""
 _ROOT_CELLS = 1_000_000
 
+_SPARE_ROWS = 8
+"""Degrees of freedom beyond the coarse columns that a scatter matrix needs, to stand alone."""
 _LONE = 1.05
 """If a part's mean is within so many (range / rows) of an end, one row holds all of its spread."""
 
 
 def most_rank(width: int) -> int:
     """The directions that the layout "low rank" keeps."""
-    return max(min(width // 2, _ROOT_CELLS // width), 16)
+    return max(min(width, _ROOT_CELLS // width), 16)
 
 
 def _leading(rows: np.ndarray, scale: np.ndarray, rank: int) -> np.ndarray:
@@ -49,6 +52,30 @@ def _short(numbers: np.ndarray, size: np.ndarray) -> np.ndarray:
     power = 10.0 ** np.clip(places, 0, 15)
     rounded = np.rint(numbers * power * (1 + 1e-12)) / power
     return np.where((places <= 15) & (abs(numbers) * power < 1e10), rounded, numbers)
+
+
+def _groups(df: np.ndarray, edges: np.ndarray, needed: float) -> np.ndarray:
+    """A number for each part. Neighbours in a class share one until they have the `needed` degrees
+    of freedom between them, and so do the classes that are too small for that."""
+    groups, totals = np.empty(len(df), np.intp), np.add.reduceat(df, edges[:-1])
+    small = totals < needed
+    if small.any():
+        by_size = np.argsort(totals, kind="stable")
+        small[by_size[: np.searchsorted(np.cumsum(totals[by_size]), needed) + 1]] = True
+    for (first, last), left, pooled in zip(pairwise(edges.tolist()), totals, small, strict=True):
+        groups[first:last], start, held = len(df), first, 0.0
+        for part, own in enumerate([] if pooled else df[first:last].tolist(), first):
+            groups[part], held, left = start, held + own, left - own
+            if held >= needed and left >= needed:
+                start, held = part + 1, 0.0
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def _summed(table: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each part, the sum over its group."""
+    order = np.argsort(groups, kind="stable")
+    starts = np.searchsorted(groups[order], np.arange(groups.max() + 1))
+    return np.asarray(np.add.reduceat(table[order], starts)[groups])
 
 
 class Scatter(NamedTuple):
@@ -160,8 +187,32 @@ class Scatter(NamedTuple):
             )
         return np.asarray((vectors * np.sqrt(np.maximum(values, 0.0))).T[::-1] * scale)
 
-    def _shared_spread(self) -> np.ndarray:
-        """By scatter matrix, the columns whose spread is owed to more than one row.
+    def _grouping(self, edges: np.ndarray, coarse: int) -> np.ndarray:
+        if self.layout != "apart":
+            return np.zeros(len(self.weight), np.intp)
+        needed = coarse + _SPARE_ROWS - 1e-6
+        return _groups(np.maximum(self.weight - 1, 0.0), edges, needed)
+
+    def blurred(self, edges: np.ndarray, coarse: int) -> Scatter:
+        """Without the products of so few rows that a search could find those from them.
+
+        Products give rows up to a rotation, and `coarse` columns, of few values, can settle that.
+        So small parts share one scatter, each at its own size, which leaves the sum as it was. If
+        all the rows are too few, half their directions go. `edges` bound the classes.
+        """
+        if self.layout == "low rank":
+            df = self.weight.sum() - len(self.weight)
+            return self._replace(cross=self.cross[: max(int(df), 0) // 2]) if df < coarse else self
+        if self.layout == "pooled" or (groups := self._grouping(edges, coarse)).max() + 1 == len(
+            groups
+        ):
+            return self
+        size = ratio(self.squares, _summed(self.squares, groups)).sum(axis=1)
+        cross = ratio(size, _summed(size, groups))[:, None, None] * _summed(self.cross, groups)
+        return self._replace(squares=cross.diagonal(0, 1, 2), cross=cross)
+
+    def _shared_spread(self, groups: np.ndarray) -> np.ndarray:
+        """By part, the columns whose spread in its group is owed to more than one row.
 
         Any other column's covariances are that row's distances from the means, times a number.
         """
@@ -170,13 +221,14 @@ class Scatter(NamedTuple):
         low, high = np.where(empty, 0.0, self.ends[:, 0]), np.where(empty, 0.0, -self.ends[:, 1])
         nearer = np.minimum(self.mean - low, high - self.mean) * self.weight[:, None]
         varies = high - low > 1e-9 * abs(high)
-        shared = varies & (nearer > _LONE * (high - low))
-        if self.layout == "apart":
-            return np.asarray(shared)
-        return np.asarray(shared.any(axis=0) | (varies.sum(axis=0) > 1))[None]
+        return np.asarray(_summed(varies * (1 + (nearer > _LONE * (high - low))), groups) > 1)
 
-    def packed(self) -> Packed:
-        shared, (layout, weight, mean, squares, cross, *_) = self._shared_spread(), self.restored()
+    def packed(self, edges: np.ndarray, coarse: int) -> Packed:
+        """The arguments are those of `blurred`."""
+        layout, weight, mean, squares, cross, *_ = self.restored().blurred(edges, coarse)
+        shared = self._shared_spread(self._grouping(edges, coarse))[
+            : len(weight) if layout == "apart" else 1
+        ]
         scale = np.sqrt(squares if layout == "apart" else squares.sum(axis=0, keepdims=True))
         inverse = ratio(shared * 1.0, scale)
         if layout == "low rank":
@@ -232,7 +284,7 @@ class Packed(Record, frozen=True):
         expect("mean", self.mean, (parts, width))
         expect("squares", self.squares, (parts, width), 0.0)
         common.check_moments(self.weight, self.mean, self.squares)
-        size = self.correlations.size // width * width
+        size = min(self.correlations.size // width, most_rank(width)) * width
         if self.layout != "low rank":
             check_size(matrices := parts if self.layout == "apart" else 1, width)
             size = matrices * width * (width - 1) // 2

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from culmen.families.base import expect
+from culmen.families.normal.common import LARGEST
 from culmen.families.offset import Offset
 from culmen.families.recipe import Recipe
 from culmen.families.registry import CATEGORICAL, AnySummary
@@ -52,7 +53,7 @@ class Blend(Record, frozen=True):
 
     def check(self, classes: int, schema: Schema) -> None:
         expect("offset", self.offset, (classes,))
-        expect("scale", np.array(self.scale), (), 1.0)
+        expect("scale", np.array([self.scale - 1, LARGEST - self.scale]), (2,), 0.0)
         for component in self.components:
             component.basis.check(schema)
             component.check(classes, schema)

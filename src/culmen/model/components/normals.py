@@ -57,6 +57,8 @@ class Picture(Record, frozen=True):
 class Normals(Component, frozen=True, tag="normals"):
     """`moments` are those of the finest clusters."""
 
+    coarse: int
+    """How many inputs have so few values that a search could try them all."""
     splits: tuple[Split, ...]
     moments: Packed
     choices: tuple[Choice, ...]
@@ -104,7 +106,9 @@ class Normals(Component, frozen=True, tag="normals"):
         return scatter._replace(lost=lost).with_ends(values, parts, weights)
 
     def having(self, summary: Scatter) -> Self:
-        return replace(self, moments=summary.packed())
+        return replace(
+            self, moments=summary.packed(clusters.edges(self.splits, self._classes), self.coarse)
+        )
 
     def terms(self, plain: Summary) -> list[Term]:
         at, basis = cache(self._at), self.basis

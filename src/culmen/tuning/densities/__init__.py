@@ -64,7 +64,15 @@ def _normals(folded: FoldedBasis, choices: list[Choice], picture: Picture | None
         layout = "pooled"
     values, lost = folded.fill(sample.codes)
     scatter = Scatter.of(values, sample.codes, sample.weights, classes, layout)._replace(lost=lost)
-    found = Normals(basis, (), scatter.with_ends(values, sample.codes, weights).packed(), ())
+    found = Normals(
+        basis,
+        folded.coarse,
+        (),
+        scatter.with_ends(values, sample.codes, weights).packed(
+            np.arange(classes + 1), folded.coarse
+        ),
+        (),
+    )
     # The rows just as the component will sort them, so that no cluster comes out too small.
     if depth:
         rows = found.filled(basis.of(sample.values), sample).values

@@ -12,7 +12,7 @@ from culmen.families.normal import clusters
 from culmen.families.normal.clusters import Hierarchy
 from culmen.families.normal.factor import MOST_DENSE
 from culmen.families.normal.imputation import WIDE, Imputed, Imputer
-from culmen.families.normal.regularised import LADDERS, ComponentMoments, Shape
+from culmen.families.normal.regularised import FEW_COLUMNS, LADDERS, ComponentMoments, Shape
 from culmen.families.normal.scatter import Layout, Scatter, most_rank
 from culmen.kernels.threads import spread
 from culmen.model.basis import Basis
@@ -22,20 +22,22 @@ T = TypeVar("T")
 _FEW_CELLS, _MOST_CELLS = 1e6, 1e7
 """Classes x columns x columns. Each class may have a covariance of its own up to the first, and up
 to the second if it has twice as many rows as columns."""
-_ANY_ROWS = 512
-"""Past so many columns, a whole matrix is not kept if the rows are too few to fill one."""
+_COARSE, _COUNTED_ROWS = 20, 1_000
+"""A column is coarse if so many rows show no more values than that, and repeat them."""
 _ROW_COST, _THREADED_WORK = 400, 2e6
 """In multiplications: a row's cost besides its covariances, and the work that repays threads."""
 _FEW_GAPS, _FEW_IN_A_COLUMN = 0.05, 0.25
 
 
-def _layout(validation: CrossValidation, width: int) -> Layout:
+def _layout(validation: CrossValidation, width: int, coarse: int) -> Layout:
     """The richest moments that are worth their time and their room in the file."""
     classes = len(validation.sizes)
+    if validation.table_rows - classes < coarse:
+        return "low rank"
     cells, many = classes * width * width, validation.table_rows >= 2 * width * classes
     if cells <= (_MOST_CELLS if many else _FEW_CELLS) and (many or width <= WIDE):
         return "apart"
-    few = width > _ANY_ROWS and validation.table_rows <= most_rank(width)
+    few = width > FEW_COLUMNS and validation.table_rows <= min(most_rank(width), width / 2)
     return "low rank" if few or width > MOST_DENSE else "pooled"
 
 
@@ -47,7 +49,10 @@ class FoldedBasis:
         self.values = basis.of(sample.values)
         self.unit, width = basis.units, len(basis.columns)
         cells = len(sample.classes) * width * width
-        self.layout = _layout(validation, width)
+        ordered = np.sort(self.values.dense()[:_COUNTED_ROWS], axis=0)
+        distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
+        self.coarse = int((distinct <= min(_COARSE, (len(ordered) + 1) // 2)).sum())
+        self.layout = _layout(validation, width, self.coarse)
         self._n_jobs = (
             validation.n_jobs if validation.count * (cells + _ROW_COST) > _THREADED_WORK else 1
         )
@@ -123,7 +128,11 @@ class ShapeSearch:
             )
             edges, (values, lost) = clusters.edges(splits, classes), folded.filled[fold]
             scatter = Scatter.of(values, codes, validation.sample.weights, edges[-1], folded.layout)
-            self._parts[fold] = ComponentMoments(scatter._replace(lost=lost), edges, folded.unit)
+            self._parts[fold] = ComponentMoments(
+                scatter._replace(lost=lost).restored().blurred(edges, folded.coarse),
+                edges,
+                folded.unit,
+            )
         return self._parts[fold]
 
     def score(self, shape: Shape, folds: range) -> np.ndarray:

@@ -9,7 +9,7 @@ from culmen.families.normal.imputation import WIDE
 from culmen.families.normal.regularised import LADDERS, Shape
 from culmen.tuning.bases import Numbers, indicators
 from culmen.tuning.densities.shapes import Candidate, FoldedBasis, ShapeSearch
-from culmen.tuning.validation import CrossValidation
+from culmen.tuning.validation import FOLDS, CrossValidation
 
 _SHRINKAGE_STARTS, _PRIOR_ROWS_STARTS, _DOF_START = (0.003, 0.2), (np.inf, 100.0, 10.0), 12.0
 """Where the climbs begin: on rungs of `LADDERS` far enough apart for one to be near the top."""
@@ -27,6 +27,7 @@ _CLUSTER_PRIOR_ROWS = 100.0
 _ROWS_A_DOF, _FEWEST_DOF = 200, 5.0
 """Clusters get heavy tails, unless the rows are many: a new row often falls between them."""
 _MOST_COVARIANCE_CELLS = 440_000
+"""Clusters x columns x columns. They take about 3 bytes each in the file."""
 _BADLY_SKEWED = 0.1
 """The gain in log likelihood a row for which the picture takes transforms: one can hide a slip."""
 _CLEARLY_CLUSTERED, _CLEAR_LOSS, _DESCRIBING_DEPTH = 0.7, 5.0, 3
@@ -106,10 +107,13 @@ def _mixtures(single: Candidate) -> list[Candidate]:
     for depth in _DEPTHS:
         if misses == _MISSES:
             break
-        count = clusters.edges(folded.hierarchies[0].at(depth)[0], len(folded.validation.sizes))[-1]
+        classes = len(folded.validation.sizes)
+        count = clusters.edges(folded.hierarchies[0].at(depth)[0], classes)[-1]
+        # The whole sample has the rows for more clusters than a fold has.
+        cells = min(classes * 2**depth, count * FOLDS / (FOLDS - 1)) * folded.values.width**2
         if (
             count < _MORE_CLUSTERS * last.search.parts(0).edges[-1]
-            or count * folded.values.width**2 * folded.validation.passes > _MOST_COVARIANCE_CELLS
+            or cells * folded.validation.passes > _MOST_COVARIANCE_CELLS
         ):
             break
         start = last.shape._replace(prior_rows=min(last.shape.prior_rows, _CLUSTER_PRIOR_ROWS))

@@ -58,7 +58,10 @@ def _readable(text: bytes) -> bytes:
     """Indent, but keep each list of numbers on one line."""
     indented = msgspec.json.format(text, indent=1)
     # A real line break occurs only outside strings, so user text is never touched.
-    return re.sub(rb"\n +(?=[-\d])|(?<=\d)\n +(?=\])", b"", indented) + b"\n"
+    return (
+        re.sub(rb"\[\n[-+.,e\d\n ]+\]", lambda found: found[0].translate(None, b"\n "), indented)
+        + b"\n"
+    )
 
 
 def save(model: Fitted, path: str | os.PathLike[str]) -> None:

@@ -112,11 +112,15 @@ def _own_order(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
     their ranks, in which a column is known by its ranks and classes, not by its place.
     """
     ranks, keys = np.empty((2, *cells.T.shape), np.uint64)
-    for start, stop in spans(len(ranks), max(_HASHED_CELLS // len(cells), 1)):
+    chunks = spans(len(ranks), max(_HASHED_CELLS // len(cells), 1))
+    for start, stop in chunks:
         ranks[start:stop], keys[start:stop] = _ranks(cells[:, start:stop], codes)
     # Columns with the same tallies are told apart by what else their rows hold.
-    keys = _mixed(_mixed(keys).sum(axis=0) + ranks).sum(axis=1, keepdims=True) + ranks
-    return np.argsort(_mixed(keys).sum(axis=0), kind="stable")
+    rows = np.sum([_mixed(keys[slice(*span)]).sum(axis=0) for span in chunks], axis=0)
+    hashes = np.zeros_like(rows)
+    for part in (ranks[slice(*span)] for span in chunks):
+        hashes += _mixed(_mixed(rows + part).sum(axis=1, keepdims=True) + part).sum(axis=0)
+    return np.argsort(hashes, kind="stable")
 
 
 def _with_repeats_settled(

@@ -57,8 +57,8 @@ def candidates(validation: CrossValidation) -> list[Candidate]:
         found = [other for other in found if other.search is best.search]
     if best and best.search.folded.layout == "apart":
         found += _mixtures(best)
-    # Where one shape wins twice it is the same object, and counts once.
-    return list({id(candidate): candidate for candidate in found}.values())
+    # A shape that wins twice counts once.
+    return list({(candidate.search, candidate.shape): candidate for candidate in found}.values())
 
 
 def _best(candidates: list[Candidate]) -> Candidate:

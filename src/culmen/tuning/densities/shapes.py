@@ -116,7 +116,7 @@ class ShapeSearch:
         self._parts: dict[int, ComponentMoments] = {}
         # Scores are large, so only those of the shapes that won a climb are kept.
         self._losses: dict[Shape, float] = {}
-        self._winners: dict[Shape, Candidate] = {}
+        self._winners: dict[Shape, np.ndarray] = {}
 
     def parts(self, fold: int) -> ComponentMoments:
         """The moments of a fold's training rows."""
@@ -144,7 +144,7 @@ class ShapeSearch:
 
     def _run(self, shape: Shape) -> Candidate:
         if shape in self._winners:
-            return self._winners[shape]
+            return Candidate(self, shape, self._losses[shape], self._winners[shape])
         validation = self.folded.validation
         scores = validation.relative(self.score(shape, range(validation.quick)))
         self._losses[shape] = validation.loss(scores)
@@ -174,5 +174,5 @@ class ShapeSearch:
                     best = other
                 if best.shape != before:
                     break
-        self._winners[best.shape] = best
+        self._winners[best.shape] = best.quick_scores
         return best

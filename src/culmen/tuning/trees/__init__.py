@@ -36,7 +36,7 @@ _MORE_TREES = 1.2
 """The whole sample bears more trees than a fold's rows do."""
 _REVIEWS, _REVIEWED_WORK = (20, 40, 80, 160), 3e6
 """After so many trees, and trees x cells x classes, it is asked whether to go on."""
-_FAR_BEHIND, _LEAST_GAIN = 0.15, 0.03
+_BEHIND, _LEAST_GAIN = 0.01, 0.03
 """Trees whose loss is so much higher must save this share of that shortfall in a blend."""
 
 
@@ -131,7 +131,7 @@ def propose(validation: CrossValidation, seed: int) -> Proposal | None:
 
 
 def _is_hopeless(validation: CrossValidation, folds: list[_Boosting], start: np.ndarray) -> bool:
-    """Whether the trees are far behind the other learners, and add little to them."""
+    """Whether the trees are behind the other learners, and add little to them."""
     held = [boosted.scores[:, fold] for boosted, fold in zip(folds, validation.folds, strict=True)]
     others = stack(validation, validation.candidates, [0.0] * len(validation.candidates))
     rival, own = (
@@ -141,4 +141,4 @@ def _is_hopeless(validation: CrossValidation, folds: list[_Boosting], start: np.
     before = validation.loss(rival)
     both = validation.weigh(np.array([rival, own]), np.eye(2), np.array([0.7, 0.3]), 0.01)[1]
     behind = validation.loss(own) / before - 1
-    return behind > _FAR_BEHIND and 1 - both / before < _LEAST_GAIN * behind
+    return behind > _BEHIND and 1 - both / before < _LEAST_GAIN * behind

@@ -79,7 +79,7 @@ def estimate(
         names = schema.names if whole else [schema.names[j] for j in columns]
         found = block.estimate(Context(recipe, names, classes))
         if reserve is not None:
-            found = block.checked(found, functools.partial(reserve.labelled, classes, columns))
+            found = block.checked(found, functools.partial(reserve.columns, classes, columns))
         if not (is_joint and joined):
             notes += found.notes
         if found.density is None:
@@ -130,9 +130,7 @@ def _tally(model: Model, reserve: Reserve) -> np.ndarray:
     """
     tally = np.zeros((2, len(MARKS))) if model.calibration is None else model.calibration.tally
     model = model.with_priors(None)  # So that it holds whatever priors are given later.
-    for batch in reserve.thinned().batches:
-        batch = batch.with_classes(model.classes)
-        batch = batch.take(np.flatnonzero(batch.row_weights))
+    for batch in reserve.labelled(model.classes):
         values, removed = (
             conformed(batch.values, batch.schema, model.schema),
             np.minimum(batch.row_weights, 1.0),

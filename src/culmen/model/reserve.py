@@ -45,10 +45,14 @@ class Reserve(NamedTuple):
         merged = Reserve(*both)
         return merged.thinned() if merged.rows > 2 * _size(self.batches[0]) else merged
 
-    def labelled(self, classes: tuple[Label, ...], columns: Sequence[int]) -> Batch:
-        """Some columns of the rows that have a weight, as one batch."""
-        batch = concatenated(self.thinned().batches).with_classes(classes)
-        return batch.take(np.flatnonzero(batch.row_weights)).select(columns)
+    def labelled(self, classes: tuple[Label, ...]) -> list[Batch]:
+        """The rows that have some weight in one of `classes`."""
+        batches = (batch.with_classes(classes) for batch in self.thinned().batches)
+        return [batch.take(np.flatnonzero(batch.row_weights)) for batch in batches]
+
+    def columns(self, classes: tuple[Label, ...], columns: Sequence[int]) -> Batch:
+        """Some columns of those rows, as one batch."""
+        return concatenated(self.labelled(classes)).select(columns)
 
     def thinned(self) -> Reserve:
         """With every row of the whole table equally likely to be in it, in few batches."""

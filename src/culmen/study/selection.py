@@ -22,7 +22,7 @@ from culmen.study.subsets import SubsetScorer, tree
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Schema
 from culmen.tables.values import Columns
-from culmen.tuning.bases import Numbers
+from culmen.tuning.bases import Numbers, varies
 from culmen.tuning.histograms import histogram_bins
 
 if TYPE_CHECKING:
@@ -201,11 +201,11 @@ def _as_bins(batch: Batch) -> Batch:
     """
     cells, schema = batch.values.dense(), batch.schema
     labelled, levels = batch.take(np.flatnonzero(batch.row_weights)), dict(schema.levels)
-    varies = np.fmax.reduce(labelled.values.dense()) > np.fmin.reduce(labelled.values.dense())
+    varying = varies(labelled.values)
     for j in NORMAL.columns(schema):
         levels[schema.names[j]] = ("0",)
-        cells[:, j] *= varies[j]
-    if columns := tuple(j for j in NORMAL.columns(schema) if varies[j]):
+        cells[:, j] *= varying[j]
+    if columns := tuple(j for j in NORMAL.columns(schema) if varying[j]):
         basis = histogram_bins(Numbers(labelled, columns), len(labelled.codes) / len(batch.classes))
         cells[:, columns] = basis.of(batch.values).dense()
         for j, count in zip(columns, basis.bin_counts, strict=True):

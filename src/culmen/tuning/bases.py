@@ -13,7 +13,7 @@ from culmen.model.blended import FEWEST_OF_A_LEVEL
 from culmen.model.transforms import Bins, Lookup, Power, powered
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
-from culmen.tables.values import Columns, as_columns
+from culmen.tables.values import Columns, Values, as_columns
 
 _FEW_ROWS, _FEW_SHARE, _SLACK = 20, 0.04, 100.0
 """A column that is constant but for so few rows gets a unit so many times larger. A normal curve
@@ -133,13 +133,24 @@ def level_tally(sample: Batch, column: int) -> np.ndarray:
     return np.bincount(levels[levels == levels].astype(np.intp), minlength=size)
 
 
+def commonest(tally: np.ndarray, most: int, least_share: float = 0.0) -> np.ndarray:
+    """Up to `most` levels, the commonest first, of those that a model would keep."""
+    common = np.argsort(-tally, kind="stable")[:most]
+    return np.asarray(common[tally[common] >= max(FEWEST_OF_A_LEVEL, least_share * tally.sum())])
+
+
+def varies(values: Values) -> np.ndarray:
+    """Which columns hold more than one value."""
+    cells = values.dense()
+    return np.asarray(np.fmax.reduce(cells, axis=0) > np.fmin.reduce(cells, axis=0))
+
+
 def indicators(sample: Batch, categories: tuple[int, ...]) -> Basis:
     """A 0/1 input for each common level, so that categories can correlate with other columns."""
     wanted = []
     for j in categories:
         size = len(tally := level_tally(sample, j))
-        common = np.argsort(-tally, kind="stable")[:_INDICATORS_A_COLUMN]
-        common = common[tally[common] >= max(FEWEST_OF_A_LEVEL, 0.01 * tally.sum())]
+        common = commonest(tally, _INDICATORS_A_COLUMN, 0.01)
         # Of two levels, one says it all.
         wanted += [
             (tally[level], j, level, size) for level in common[int((tally > 0).sum() == 2) :]

@@ -24,7 +24,7 @@ _GRID, _HASHED_CELLS = 2.0**20, 1 << 16
 _MANY_CLASSES = 1_000
 _FEWEST_ROWS, _WORK, _CORRELATED = 3_000, 2e9, 400
 """The sample shrinks so that rows x classes x columns² stays within `_WORK`. Past `_CORRELATED`
-columns the cost grows only as their number, since the search then seldom learns correlations."""
+columns the cost grows only as their number, since the classes then mostly share a covariance."""
 
 
 def tuning_sample(batch: Batch, plain: Summary, seed: int) -> Batch:

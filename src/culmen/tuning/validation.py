@@ -16,7 +16,7 @@ from culmen.model.estimate import chance_of_gaps
 from culmen.model.transforms import Blank
 from culmen.tables.batch import Batch
 from culmen.tables.folds import shuffled_units
-from culmen.tuning.bases import Numbers
+from culmen.tuning.bases import Numbers, varies
 
 FOLDS = 5
 _FEWEST_SUBJECTS = 8
@@ -98,8 +98,7 @@ class CrossValidation:
 
     @cached_property
     def _varies(self) -> np.ndarray:
-        cells = self.sample.values.dense()
-        return np.asarray(np.fmax.reduce(cells, axis=0) > np.fmin.reduce(cells, axis=0))
+        return varies(self.sample.values)
 
     @cached_property
     def numbers(self) -> Numbers | None:

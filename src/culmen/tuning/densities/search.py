@@ -14,7 +14,7 @@ from culmen.tuning.validation import FOLDS, CrossValidation
 _SHRINKAGE_STARTS, _PRIOR_ROWS_STARTS, _DOF_START = (0.003, 0.2), (np.inf, 100.0, 10.0), 12.0
 """Where the climbs begin: on rungs of `LADDERS` far enough apart for one to be near the top."""
 _THRESHOLD_START = 6.0
-"""In a wide table, one climb begins from the idea that few of them matter."""
+"""In a wide table, one climb begins from the idea that few columns matter."""
 
 _DEPTHS = (2, 4, 5, 6, 7)
 """How often each class is cut in two, in successive tries."""
@@ -70,9 +70,10 @@ def _best(candidates: list[Candidate]) -> Candidate:
 
 
 def _single(folded: FoldedBasis, found: list[Candidate], hints: list[Candidate]) -> Candidate:
-    """Add to `found` the best linear shape and the best of any shape; return the better.
+    """Add to `found` the best linear shape and the best of any shape; return the second.
 
-    Classes that must share their correlations may have variances of their own instead.
+    Classes that must share their correlations may have variances of their own instead. That shape
+    does not include the linear one, so then the better of the two is returned.
     """
     search = ShapeSearch(folded)
     starts = [
@@ -80,9 +81,7 @@ def _single(folded: FoldedBasis, found: list[Candidate], hints: list[Candidate])
     ]
     if folded.validation.is_wide:
         starts.reverse()
-        starts += [
-            start._replace(shrinkage=1.0, threshold=_THRESHOLD_START) for start in starts[:1]
-        ]
+        starts.append(starts[0]._replace(shrinkage=1.0, threshold=_THRESHOLD_START))
     linear = search.climb(
         [hints[0].shape] if hints else starts, ("shrinkage", "ridge", "threshold")
     )

@@ -49,14 +49,15 @@ class FoldedBasis:
         self.values = basis.of(sample.values)
         self.unit, width = basis.units, len(basis.columns)
         cells = len(sample.classes) * width * width
-        ordered = np.sort(self.values.dense()[:_COUNTED_ROWS], axis=0)
+        rows = self.values.dense()
+        ordered = np.sort(rows[:_COUNTED_ROWS], axis=0)
         distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
         self.coarse = int((distinct <= min(_COARSE, (len(ordered) + 1) // 2)).sum())
         self.layout = _layout(validation, width, self.coarse)
         self._n_jobs = (
             validation.n_jobs if validation.count * (cells + _ROW_COST) > _THREADED_WORK else 1
         )
-        missing = np.isnan(self.values.dense()).mean(axis=0)
+        missing = np.isnan(rows).mean(axis=0)
         self.gaps = bool(missing.any())
         few = missing.mean() < _FEW_GAPS and missing.max() < _FEW_IN_A_COLUMN
         if self.gaps and (few or width > WIDE):
@@ -74,14 +75,12 @@ class FoldedBasis:
     def each_fold(self, work: Callable[[int], T], folds: range | None = None) -> list[T]:
         return spread(work, range(len(self.held)) if folds is None else folds, self._n_jobs)
 
-    def imputer(self, codes: np.ndarray) -> Imputer:
-        sample = self.validation.sample
-        return Imputer.learn(self.values, codes, sample.weights, len(sample.classes), self.unit)
-
     def fill(self, codes: np.ndarray) -> Imputed:
         if not self.gaps:
             return Imputed(self.values, None)
-        return self.imputer(codes).fill(self.values, codes, self.validation.weights * (codes >= 0))
+        sample = self.validation.sample
+        imputer = Imputer.learn(self.values, codes, sample.weights, len(sample.classes), self.unit)
+        return imputer.fill(self.values, codes, self.validation.weights * (codes >= 0))
 
     @cached_property
     def hierarchies(self) -> list[Hierarchy]:

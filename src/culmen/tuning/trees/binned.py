@@ -6,10 +6,9 @@ import numpy as np
 
 from culmen.families.trees import Trees
 from culmen.model.basis import NO_BASIS, Basis
-from culmen.model.blended import FEWEST_OF_A_LEVEL
 from culmen.model.transforms import UNCHANGED, Bins, Lookup
 from culmen.tables.batch import Batch
-from culmen.tuning.bases import level_tally
+from culmen.tuning.bases import commonest, level_tally
 from culmen.tuning.validation import CrossValidation
 
 _BINS_FACTOR, _BINS = 3.0, (8, 220)
@@ -28,7 +27,7 @@ class Binned:
         affordable = _MOST_SUMS / (sample.values.width * len(sample.classes))
         count = int(np.clip(min(_BINS_FACTOR * validation.count**0.5, affordable), *_BINS))
         bins = numbers.binned(count) if numbers else NO_BASIS
-        levels = [_commonest(sample, j) for j in validation.categories]
+        levels = [_numbered(sample, j) for j in validation.categories]
         basis = bins.join(Basis(validation.categories, tuple(levels))).join(validation.blanks)
         cells = np.nan_to_num(basis.of(sample.values).dense().T + 1).astype(np.uint16)
         exact = np.array([isinstance(transform, Lookup) for transform in basis.transforms])
@@ -74,10 +73,9 @@ class Binned:
         return Basis(basis.columns, raw), found
 
 
-def _commonest(sample: Batch, column: int) -> Lookup:
+def _numbered(sample: Batch, column: int) -> Lookup:
     """Numbers a category's common levels from 1. The rest are 0."""
     tally = level_tally(sample, column)
-    common = np.argsort(-tally, kind="stable")[:_LEVELS]
-    common, numbers = common[tally[common] >= FEWEST_OF_A_LEVEL], np.zeros(len(tally))
+    common, numbers = commonest(tally, _LEVELS), np.zeros(len(tally))
     numbers[common] = 1 + np.arange(len(common))
     return Lookup(tuple(numbers.tolist()))

@@ -166,3 +166,14 @@ def test_bad_requests_name_their_cause(measured):
         evaluate(NaiveBayes(), X, np.zeros(342))
     with pytest.raises(DataError, match="no rows"):
         culmen.rank_features(NaiveBayes(), X, [None] * 342)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_near_copies_are_found_in_two_columns_and_strangers_are_not(seed):
+    rng, subject = np.random.default_rng(seed), np.repeat(np.arange(50), 5)
+    X = rng.normal(size=(50, 2))[subject] + rng.normal(0, 0.05, (250, 2))
+    assert "nearly identical" in evaluate(LinearDiscriminant(), X, subject % 2).method
+    assert (
+        "identical"
+        not in evaluate(LinearDiscriminant(), rng.normal(size=(250, 2)), subject % 2).method
+    )

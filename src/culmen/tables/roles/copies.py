@@ -12,6 +12,8 @@ _COPIED = 0.02
 _JUMP = 3.0
 """How much farther the next row lies than a subject's own. In d dimensions, chance gives such a
 jump to one row in 3^d."""
+_JUMP_IN_A_PLANE, _LINE_LIKE = 2.2, 0.7
+"""Subjects crowd each other in two columns, so less will do, unless those correlate so strongly."""
 _TWINNED = 0.6
 """The share of rows that must show the jump. Points on a line, the worst case, reach about 0.4."""
 _NEIGHBOURS = 30
@@ -71,14 +73,17 @@ def near_copies(cells: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
     classes = [np.flatnonzero(codes == c) for c in np.flatnonzero(np.bincount(codes + 1)[1:] >= 8)]
     if not classes or max(map(len, classes)) > _COMPARED:
         return None
+    jump = _jump(cells, classes)
     step = max(sum(map(len, classes)) // _PROBES, 1)
-    probed = [_twins(cells[rows], np.arange(0, len(rows), step)) for rows in classes[:_PROBES]]
+    probed = [
+        _twins(cells[rows], np.arange(0, len(rows), step), jump) for rows in classes[:_PROBES]
+    ]
     if np.mean(np.concatenate([(twins >= 0).any(axis=1) for twins in probed])) < _TWINNED / 2:
         return None
     links = []
     for rows in classes:
         for span in spans(len(rows), max(1, (1 << 21) // len(rows))):
-            twins = _twins(cells[rows], np.arange(*span))
+            twins = _twins(cells[rows], np.arange(*span), jump)
             at = np.nonzero(twins >= 0)
             links.append(np.array([rows[span[0] + at[0]], rows[twins[at]]]))
     pairs = np.concatenate(links, axis=1)
@@ -101,7 +106,14 @@ def _standardised(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return out
 
 
-def _twins(cells: np.ndarray, probes: np.ndarray) -> np.ndarray:
+def _jump(cells: np.ndarray, classes: list[np.ndarray]) -> float:
+    if cells.shape[1] > 2:
+        return _JUMP
+    centred = np.vstack([cells[rows] - cells[rows].mean(axis=0) for rows in classes])
+    return _JUMP_IN_A_PLANE if abs(np.corrcoef(centred.T)[0, 1]) < _LINE_LIKE else _JUMP
+
+
+def _twins(cells: np.ndarray, probes: np.ndarray, jump: float) -> np.ndarray:
     """For each probe, the rows that come before the last jump in its distances; -1 elsewhere."""
     squares = np.einsum("ij,ij->i", cells, cells)
     distances = squares[probes, None] + squares - 2 * cells[probes] @ cells.T
@@ -112,7 +124,7 @@ def _twins(cells: np.ndarray, probes: np.ndarray) -> np.ndarray:
     near = np.take_along_axis(distances, nearest, axis=1)
     order = np.argsort(near, axis=1)
     nearest, near = (np.take_along_axis(table, order, axis=1) for table in (nearest, near))
-    jumps = (near[:, 1:] > _JUMP**2 * near[:, :-1]) & (near[:, :-1] > 1e-12)
+    jumps = (near[:, 1:] > jump**2 * near[:, :-1]) & (near[:, :-1] > 1e-12)
     before = np.cumsum(jumps[:, ::-1], axis=1)[:, ::-1] > 0
     return np.where(before, nearest[:, :-1], -1)
 

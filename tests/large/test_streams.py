@@ -17,12 +17,16 @@ from culmen.errors import CellError
 from culmen.families.normal import em
 from culmen.fitting import tally
 from culmen.fitting.cluster import map_parts
+from culmen.fitting.distinct import Lottery
 from culmen.fitting.fit import fit
+from culmen.fitting.groups import class_totals
 from culmen.fitting.plan import learn
 from culmen.fitting.sources import Memory
 from culmen.model import describe
 from culmen.model.recipe import make_recipe
+from culmen.model.summarize import summarize
 from culmen.tables.convert import scoring_values
+from culmen.tables.sampling import Draw
 
 KINDS = ["naive", "linear", "quadratic"]
 ROLES = Roles(["p", "q", "r", "s", "island"], "w")
@@ -208,11 +212,41 @@ def test_auto_tunes_on_a_sample_and_learns_from_every_row(
     parts = Parts(long_table, range(0, 20_000, 3000))
     model = fit_parts(parts, ROLES, make_recipe("auto")).model
     batch = ROLES.batch(long_table)
-    assert parts.passes == 2
+    assert parts.passes == 3
     np.testing.assert_allclose(model.counts, batch.class_weights())
     truth = learn(batch, make_recipe("linear"))
     values = scoring_values(long_table, model.schema)
     assert (model.likeliest(values) == truth.likeliest(batch.values)).mean() > 0.9
+
+
+@pytest.mark.parametrize("by", [None, "island"])
+def test_a_streamed_default_model_ignores_row_order_and_units(long_table, sample_rows, by):
+    sample_rows(800)
+    common = long_table.drop_nulls().head(1)[[0] * 6_000]
+    table, roles = pl.concat([long_table, common]), Roles(list("pqrs"), "w", by)
+    other = table.sample(fraction=1.0, shuffle=True, seed=0).with_columns(pl.col("p") * 25.4 + 3)
+    found = []
+    for rows, cuts, scale in (table, [9_000], (1, 0)), (other, range(0, 26_000, 1_700), (25.4, 3)):
+        model = fit_parts(Parts(rows, cuts), roles, make_recipe("auto")).model
+        new = table.head(300).with_columns(pl.col("p") * scale[0] + scale[1])
+        found.append(model.posterior(scoring_values(new, model.schema)))
+    np.testing.assert_allclose(*found, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sample_by_contents_gives_common_and_repeated_rows_their_share(seed):
+    rng = np.random.default_rng(seed)
+    x = np.concatenate([np.zeros(30_000), rng.integers(1, 60, 30_000), rng.uniform(60, 70, 40_000)])
+    x[-1] = -1e12
+    table = pl.DataFrame({"x": x, "kind": rng.choice(["a", "b"], len(x))})
+    batch, draw = Roles(["x"]).batch(table), Draw(2_000, seed)
+    by_position = batch.take(draw.rows(batch.codes))
+    settings = class_totals(batch), by_position, draw, 0.02, 2
+    sample = Lottery.of(summarize(batch, "naive"), *settings).summarize(batch).sample()
+    assert sample.values.count < 6_000
+    np.testing.assert_allclose(sample.class_weights(), batch.class_weights())
+    assert sample.weights[sample.column(0) == 0].sum() == pytest.approx(30_000)
+    assert sample.weights.max() < 500
 
 
 def test_the_map_reads_no_further_than_it_is_asked():

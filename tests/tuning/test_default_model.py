@@ -242,7 +242,7 @@ def test_a_separating_column_is_used_and_named():
 def test_tiny_classes_borrow_spread(sizes):
     y = np.repeat(np.arange(len(sizes)), sizes)
     X = np.random.default_rng(0).normal(size=(len(y), 3)) + 10.0 * y[:, None]
-    with pytest.warns(DataWarning, match="borrowed"):
+    with pytest.warns(DataWarning, match="blurred"), pytest.warns(DataWarning, match="borrowed"):
         model = BayesClassifier(priors="uniform").fit(X, y)
     assert model.score(X, y) == 1.0
 

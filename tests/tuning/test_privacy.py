@@ -139,3 +139,41 @@ def test_clusters_of_a_few_rows_share_their_covariances(tmp_path):
         part.moments.correlations.reshape(len(weight), -1), axis=0, return_inverse=True
     )[1]
     assert weight.min() < 9 and np.bincount(kinds, weight - 1).min() >= 8
+
+
+def numbers_in(node):
+    if isinstance(node, dict | list):
+        return [
+            x
+            for child in (node.values() if isinstance(node, dict) else node)
+            for x in numbers_in(child)
+        ]
+    return [node] if isinstance(node, float) else []
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_class_of_one_or_two_rows_is_learnt_but_not_kept(size, tmp_path):
+    birds = culmen.penguins().drop("year", "sex").drop_nulls()
+    few = birds.filter(species="Gentoo").head(size).with_columns(pl.col("bill_depth_mm") + 0.0137)
+    with pytest.warns(DataWarning, match="does not give those rows away: 'Gentoo'"):
+        model = BayesClassifier().fit(
+            pl.concat([birds.filter(pl.col("species") != "Gentoo"), few]), "species"
+        )
+    cells = few.select(pl.selectors.numeric()).to_numpy().mean(axis=0)
+    model.save(tmp_path / "m.json")
+    kept = np.array(numbers_in(json.loads((tmp_path / "m.json").read_text())))
+    assert abs(kept - cells[1]).min() > 1e-4
+    for term, sums in clusters(model.model_):
+        if term.transforms and len(term.columns) == 4:
+            true = term.inputs(model._values(few)).dense().mean(axis=0)
+            assert nearest(sums[:, 1:] / sums[:, :1], true[None]) > 0.01
+    assert not model.model_.blend.plain["categorical"].counts[0][2].any()
+    assert (model.predict(birds.filter(species="Gentoo")) == "Gentoo").mean() > 0.9
+
+
+def test_a_column_measured_once_in_a_class_does_not_give_that_cell():
+    X, y = lumpy(0)
+    X[np.flatnonzero(y == 1)[1:], 0] = np.nan
+    mean = BayesClassifier().fit(X, y).model_.blend.plain["normal"].mean
+    assert 1e-3 < abs(mean[1, 0] - X[y == 1][0, 0]) < 3
+    close(mean[1, 1:], X[y == 1, 1:].mean(axis=0))

@@ -1,7 +1,8 @@
 """Fitting a source in bounded memory: one model, or one for each group.
 
 A fixed model takes one pass, and more only if its rows with gaps outgrow `tally.HELD_BYTES`. The
-default model takes one pass to sample, and one over everything unless the sample was everything.
+default model takes one pass to sample. Unless that was everything, it takes a second for a sample
+that the order of the rows does not change, and a third to learn.
 """
 
 from __future__ import annotations
@@ -11,11 +12,12 @@ from functools import cached_property
 from typing import Any
 
 from culmen.families.recipe import Recipe
+from culmen.fitting.distinct import Lottery
 from culmen.fitting.groups import Key, roster
 from culmen.fitting.plan import FixedPlan, plan_for
 from culmen.fitting.sample import sample_size
 from culmen.fitting.sources import Source
-from culmen.fitting.tally import Pass
+from culmen.fitting.tally import Pass, Summarizer
 from culmen.model.estimate import estimate
 from culmen.model.grouped import Fitted
 from culmen.model.model import Model
@@ -55,7 +57,9 @@ class Census:
         self._source, self._tuned, draw = source, recipe.kind == "auto", None
         if (sampled or self._tuned) and not source.small:
             draw = Draw(sample_size(len(source.layout.schema.names)), recipe.random_state)
-        summarizers: Any = {} if self._tuned else FixedPlan(recipe).summarize
+        summarizers: Any = FixedPlan(recipe).summarize
+        if self._tuned:
+            summarizers = FixedPlan(Recipe("naive")).summarize if draw else {}
         self._pass = Pass(source.layout.by, source.part_jobs, summarizers, columns, True, draw)
         self._tally = self._pass.over(source)
         self.rows, self.totals = self._tally.rows, self._tally.totals
@@ -91,14 +95,29 @@ class Census:
 
     def _tuned_models(self) -> dict[Key, Model]:
         recipes, n_jobs, plans, summaries = self.roster.recipes, self._source.n_jobs, {}, {}
-        for key, batch in self._pass.groups(self.sample):
-            if key in recipes:
-                with batch.located():
-                    plans[key] = plan_for(recipes[key], batch, n_jobs)
-                if self.whole:
-                    summaries[key] = plans[key].summarize(batch, n_jobs)
+        samples = {key: batch for key, batch in self._pass.groups(self.sample) if key in recipes}
+        for key, batch in (samples if self.whole else self._redrawn(samples)).items():
+            with batch.located():
+                plans[key] = plan_for(recipes[key], batch, n_jobs)
+            if self.whole:
+                summaries[key] = plans[key].summarize(batch, n_jobs)
         if not self.whole:
-            summarizers = {key: plan.summarize for key, plan in plans.items()}
-            second = self._pass._replace(summarizers=summarizers, counted=False, draw=None)
-            summaries = second.over(self._source).summaries
+            summaries = self._again({key: plan.summarize for key, plan in plans.items()})
         return {key: plan.estimate(summaries[key], n_jobs) for key, plan in plans.items()}
+
+    def _redrawn(self, samples: Mapping[Key, Batch]) -> dict[Key, Batch]:
+        """In place of each group's sample by position, one by the rows' contents."""
+        draw = self._pass.draw
+        assert draw is not None
+        rows = [total[0] for key in samples for total in self.totals[key].values()]
+        settings = draw, draw.size / sum(rows), len(rows)
+        lotteries = {
+            key: Lottery.of(self._tally.summaries[key], self.totals[key], batch, *settings)
+            for key, batch in samples.items()
+        }
+        drawn = self._again({key: lottery.summarize for key, lottery in lotteries.items()})
+        return {key: drawn[key].sample() for key in samples}
+
+    def _again(self, summarizers: Mapping[Key, Summarizer]) -> dict[Key, Any]:
+        later = self._pass._replace(summarizers=summarizers, counted=False, draw=None)
+        return later.over(self._source).summaries

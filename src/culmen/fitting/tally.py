@@ -76,9 +76,6 @@ class Pass(NamedTuple):
             with batch.located():
                 if summarizer is not None:
                     summaries[key] = summarizer(batch, self.n_jobs)
-                elif self.draw is not None:
-                    # A bad cell is met now, and not after another pass.
-                    summarize(batch, "naive", self.n_jobs)
         sample = self.draw and Sample.of(part, self.by, self.draw)
         return Tally(part.batch.values.count, totals, summaries, sample)
 

@@ -95,6 +95,13 @@ def _words(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _mixed(key: np.uint64) -> np.uint64:
+    key = (key + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    key = (key ^ (key >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
+    return key ^ (key >> np.uint64(29))
+
+
+@kernel
 def add_fingerprints(rows: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
     """Add a hash of each cell's rounded distance from a centre, by (centre, scale, salt)."""
     for row in range(len(rows)):
@@ -103,6 +110,22 @@ def add_fingerprints(rows: np.ndarray, terms: np.ndarray, out: np.ndarray) -> No
             key = np.uint64(distance if distance < 1e9 else 0.0) + (
                 np.uint64(terms[j, 2]) << np.uint64(32)
             )
-            key = (key + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-            key = (key ^ (key >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
-            out[row] += key ^ (key >> np.uint64(29))
+            out[row] += _mixed(key)
+
+
+@kernel
+def add_cell_hashes(rows: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    """Mix in where each cell lies in its column's range, by (low, high, 1 / range, salt).
+
+    That is taken from both ends, to 7 digits, so that one wild cell does not make the rest alike.
+    """
+    place = np.empty(2, np.float32)
+    bits = place.view(np.uint64)
+    for row in range(len(rows)):
+        start, total = out[row], np.uint64(0)
+        for j in range(rows.shape[1]):
+            cell = rows[row, j]
+            place[0] = (cell - terms[j, 0]) * terms[j, 2] + 0.0 if cell == cell else -1.0
+            place[1] = (terms[j, 1] - cell) * terms[j, 2] + 0.0 if cell == cell else -1.0
+            total += _mixed(bits[0] ^ _mixed(np.uint64(terms[j, 3]) + (start << np.uint64(32))))
+        out[row] = total

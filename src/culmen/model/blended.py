@@ -22,11 +22,10 @@ from culmen.model.model import Model
 from culmen.model.summarize import merge_chunks, summarize
 from culmen.model.summary import Summary
 from culmen.model.term import blank_columns
+from culmen.model.veil import FEWEST_KEPT, Veil
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Label, Schema
 
-FEWEST_OF_A_LEVEL = 3
-"""Rows without which a category is not kept, since it may be somebody's name."""
 _PIECE_CELLS = 1 << 18
 """A component copies its rows several times, so it takes a chunk in pieces of about this size."""
 
@@ -60,6 +59,7 @@ class TunedPlan:
     blend: Blend
     account: str
     calibration: Calibration | None
+    veil: Veil | None = None
 
     @staticmethod
     def of(model: Model) -> tuple[TunedPlan, TunedSummary]:
@@ -80,6 +80,8 @@ class TunedPlan:
 
     def summarize(self, batch: Batch, n_jobs: int | None = None) -> TunedSummary:
         levels = _level_rows(batch, n_jobs)
+        if self.veil is not None:
+            batch = self.veil.over(batch)
         if self.blend.scale != 1.0:
             batch = replace(batch, weights=batch.row_weights * self.blend.scale)
         # The plain summary goes first, since it names any bad cell.
@@ -149,9 +151,7 @@ def _known_levels(schema: Schema) -> Summary | None:
     if not schema.categories:
         return None
     schema = schema.select(schema.categories)
-    tables = [
-        np.full((1, len(schema.levels[name])), FEWEST_OF_A_LEVEL * 1.0) for name in schema.names
-    ]
+    tables = [np.full((1, len(schema.levels[name])), FEWEST_KEPT * 1.0) for name in schema.names]
     return Summary(schema, (0,), np.ones(1), {CATEGORICAL.name: LevelCounts(tuple(tables))})
 
 
@@ -161,7 +161,7 @@ def _without_rare_levels(summary: TunedSummary) -> Summary:
         return plain
     every, common = (
         summary.levels.schema.levels,
-        summary.levels.pruned(FEWEST_OF_A_LEVEL - 1).schema.levels,
+        summary.levels.pruned(FEWEST_KEPT - 1).schema.levels,
     )
     pruned = tuple(name for name in every if name in schema.pruned or every[name] != common[name])
     schema = structs.replace(schema, levels=common, pruned=pruned)

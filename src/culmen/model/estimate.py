@@ -8,24 +8,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from culmen.errors import DataError
-from culmen.families.base import named, ratio
 from culmen.families.categorical import Categorical
 from culmen.families.recipe import Recipe
 from culmen.families.registry import blocks, continuous_columns
 from culmen.families.summary import Context, Estimate
 from culmen.model import indicators
-from culmen.model.calibration import MARKS, Calibration
-from culmen.model.certainty import calibration
-from culmen.model.decide import STATUSES, verdicts
+from culmen.model.calibration import Calibration
 from culmen.model.extent import by_name
-from culmen.model.leave_out import closed_form
-from culmen.model.model import Model, Unmeasured
+from culmen.model.gaps import review_gaps
+from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
-from culmen.model.reserve import Reserve
+from culmen.model.reserve_check import checked_tally
 from culmen.model.summary import Summary
 from culmen.model.term import StandIns, Term
 from culmen.model.transforms import Transform
-from culmen.tables.batch import conformed
 from culmen.tables.schema import Label
 
 ACCOUNTS = {
@@ -120,27 +116,7 @@ def estimate(
     )
     if reserve is None or recipe.kind == "auto":
         return model
-    return replace(model, calibration=Calibration(lambda: _tally(model, reserve)))
-
-
-def _tally(model: Model, reserve: Reserve) -> np.ndarray:
-    """The model's calibration, with the reserved rows added to it.
-
-    Each is left out if there is a formula for that. A wrong shape shows even if it is not.
-    """
-    tally = np.zeros((2, len(MARKS))) if model.calibration is None else model.calibration.tally
-    model = model.with_priors(None)  # So that it holds whatever priors are given later.
-    for batch in reserve.labelled(model.classes):
-        values, removed = (
-            conformed(batch.values, batch.schema, model.schema),
-            np.minimum(batch.row_weights, 1.0),
-        )
-        probabilities, _, status = verdicts(model, values, n_jobs=1)
-        if left_out := closed_form(model, values, batch.codes, removed, 1):
-            probabilities = np.where(left_out[1][:, None], probabilities, left_out[0])
-        weights = batch.row_weights * (status == STATUSES.index("called"))
-        tally = tally + calibration(probabilities, batch.codes, weights).tally
-    return tally
+    return replace(model, calibration=Calibration(lambda: checked_tally(model, reserve)))
 
 
 def _with_spares(found: Estimate) -> np.ndarray:
@@ -188,62 +164,3 @@ def _joint_terms(summary: Summary, recipe: Recipe, notes: list[str]) -> list[Ter
     said = {note.partition("leak")[2] for note in notes} - {""}
     notes += [note for note in found.notes if note.partition("leak")[2] not in said]
     return [_term(found, [columns[j] for j in real], [transforms[j] for j in real])]
-
-
-def chance_of_gaps(seen: np.ndarray, counts: np.ndarray) -> float:
-    """Pearson's test that a column is measured as often in each class, given those counts."""
-    from scipy.special import chdtrc
-
-    overall = seen.sum() / counts.sum()
-    statistic = (counts * (seen / counts - overall) ** 2).sum() / (overall * (1 - overall))
-    return float(chdtrc(len(counts) - 1, statistic))
-
-
-def review_gaps(
-    observed: dict[int, np.ndarray],
-    counts: np.ndarray,
-    names: Sequence[str],
-    classes: Sequence[Label],
-    telling: Sequence[int] = (),
-) -> tuple[tuple[Unmeasured, ...], list[str]]:
-    """From each gappy column's observed weight by class: who never had it, and notes on that."""
-    if not observed:
-        return (), []
-    groups: dict[tuple[int, ...], list[int]] = {}
-    ignored = []
-    for j, seen in sorted(observed.items()):
-        if blind := tuple(np.flatnonzero(seen == 0).tolist()):
-            groups.setdefault(blind, []).append(j)
-        present = (seen > 0) & (counts > 0)
-        share = ratio(seen, counts)[present]
-        if present.sum() > 1 and np.ptp(share) > 0.2:
-            chance = chance_of_gaps(seen[present], counts[present])
-            if chance < 0.001 / len(observed) and j not in telling:
-                ignored.append(j)
-    # Fewest blind classes first: an order that does not depend on the order of the columns.
-    order = sorted(groups, key=lambda blind: (len(blind), blind))
-    notes = [
-        f"Never measured in class {named(classes, arrived)}, and so no evidence for or "
-        f"against it: {named(names, np.array(groups[blind]))}."
-        for blind in order
-        if len(arrived := np.array([c for c in blind if counts[c]]))
-    ]
-    if len(notes) > 2:
-        blind_classes = np.unique([c for blind in order for c in blind if counts[c]])
-        columns = np.sort(np.concatenate(list(groups.values())))
-        notes = [
-            f"Never measured in one or more of the classes {named(classes, blind_classes)}, and so "
-            f"no evidence for or against those: {named(names, columns)}."
-        ]
-    if telling:
-        notes.append(
-            "Being blank depends on the class, and counts as evidence: "
-            f"{named(names, np.array(telling))}. If new rows will lack it for another reason, "
-            "leave the column out of their table."
-        )
-    if ignored:
-        notes.append(
-            f"Whether it is missing depends on the class: {named(names, np.array(ignored))}. "
-            "A gap is not used as evidence; add a yes/no column if it should be."
-        )
-    return tuple(Unmeasured(tuple(groups[blind]), blind) for blind in order), notes

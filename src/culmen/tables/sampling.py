@@ -23,6 +23,10 @@ class Draw(NamedTuple):
     fewest: int = 2
     """It keeps so many even then."""
 
+    def least(self, strata: int) -> int:
+        """The rows that each of so many strata keeps, if it has them."""
+        return min(self.rare, max(self.size // (2 * max(strata, 1)), self.fewest))
+
     def lots(self, start: int, count: int) -> np.ndarray:
         """The SplitMix64 sequence, which can begin anywhere."""
         state = np.arange(start + 1, start + 1 + count, dtype=np.uint64)
@@ -38,8 +42,7 @@ class Draw(NamedTuple):
         self, lots: np.ndarray, codes: np.ndarray, strata: int, labelled: int
     ) -> np.ndarray:
         """The positions to keep. More rows or strata only ever narrow this, so parts can merge."""
-        least = min(self.rare, max(self.size // (2 * max(strata, 1)), self.fewest))
-        rate = self.size / max(labelled, 1)
+        least, rate = self.least(strata), self.size / max(labelled, 1)
         if rate >= 1:
             return np.flatnonzero(codes >= 0)
         counts = np.bincount(codes + 1, minlength=strata + 1)[1:]

@@ -15,6 +15,7 @@ from culmen.model.components.blend import Blend
 from culmen.model.estimate import require_classes
 from culmen.model.recipe import resolve_priors
 from culmen.model.summarize import summarize
+from culmen.model.veil import Veil
 from culmen.tables.batch import Batch
 from culmen.text.words import series
 from culmen.tuning.learner import Chosen, Proposal
@@ -42,6 +43,8 @@ def tune(recipe: Recipe, batch: Batch, n_jobs: int | None = None) -> TunedPlan:
         scale = max(1.0, np.count_nonzero(batch.row_weights) / plain.counts.sum())
     with serial_blas():
         sample = tuning_sample(batch, plain, seed)
+        if veil := Veil.of(sample, seed):
+            sample = veil.over(sample)
         validation = CrossValidation(sample, seed, n_jobs, scale * plain.counts.sum())
         proposals: list[Proposal] = []
         for name in LEARNERS:
@@ -56,11 +59,11 @@ def tune(recipe: Recipe, batch: Batch, n_jobs: int | None = None) -> TunedPlan:
             for proposal, (start, stop) in zip(proposals, edges, strict=True)
         ]
     components = tuple(component for part in chosen for component in part.components)
-    notes = tuple(note for part in chosen for note in part.notes)
+    notes = tuple(note for part in chosen for note in part.notes) + (veil.notes if veil else ())
     blend = Blend(components, stacked.offset, scale, notes, {})
     chances = validation.probabilities(stacked.scores(validation, validation.candidates))
     checked = calibration(chances, validation.sample.codes, validation.judged_weights)
-    return TunedPlan(recipe, batch.schema, plain.classes, blend, _account(chosen), checked)
+    return TunedPlan(recipe, batch.schema, plain.classes, blend, _account(chosen), checked, veil)
 
 
 def _account(chosen: list[Chosen]) -> str:

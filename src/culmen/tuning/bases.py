@@ -9,8 +9,8 @@ import numpy as np
 
 from culmen.families.normal.independent import ColumnMoments
 from culmen.model.basis import Basis
-from culmen.model.blended import FEWEST_OF_A_LEVEL
 from culmen.model.transforms import Bins, Lookup, Power, powered
+from culmen.model.veil import FEWEST_KEPT
 from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.values import Columns, Values, as_columns
@@ -136,7 +136,7 @@ def level_tally(sample: Batch, column: int) -> np.ndarray:
 def commonest(tally: np.ndarray, most: int, least_share: float = 0.0) -> np.ndarray:
     """Up to `most` levels, the commonest first, of those that a model would keep."""
     common = np.argsort(-tally, kind="stable")[:most]
-    return np.asarray(common[tally[common] >= max(FEWEST_OF_A_LEVEL, least_share * tally.sum())])
+    return np.asarray(common[tally[common] >= max(FEWEST_KEPT, least_share * tally.sum())])
 
 
 def varies(values: Values) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 
 from culmen.families.categorical import LevelCounts
 from culmen.model.basis import NO_BASIS, Basis
-from culmen.model.blended import FEWEST_OF_A_LEVEL
 from culmen.model.components.histograms import Histograms, smoothed
+from culmen.model.veil import FEWEST_KEPT
 from culmen.tables.batch import Batch
 from culmen.tables.values import Columns
 from culmen.tuning.bases import Numbers
@@ -70,7 +70,7 @@ def weighed(
     cells = sample.values.select(np.array(categories, np.int64)).dense()
     for column in cells.T:  # As in the model, which will not keep a rare level.
         levels = np.nan_to_num(column + 1).astype(np.intp)
-        column[np.bincount(levels)[levels] < FEWEST_OF_A_LEVEL] = np.nan
+        column[np.bincount(levels)[levels] < FEWEST_KEPT] = np.nan
     if bins.columns:
         cells = np.hstack([cells, bins.of(sample.values).dense()])
     values, classes, width = Columns.of_matrix(cells), len(sample.classes), len(sizes)

@@ -11,9 +11,9 @@ from culmen.families.base import new_scores
 from culmen.families.registry import NORMAL
 from culmen.kernels import bayes, evidence
 from culmen.model.basis import Basis
-from culmen.model.blended import FEWEST_OF_A_LEVEL
-from culmen.model.estimate import chance_of_gaps
+from culmen.model.gaps import chance_of_gaps
 from culmen.model.transforms import Blank
+from culmen.model.veil import FEWEST_KEPT
 from culmen.tables.batch import Batch
 from culmen.tables.folds import shuffled_units
 from culmen.tuning.bases import Numbers, varies
@@ -132,7 +132,7 @@ class CrossValidation:
         columns = tuple(
             j
             for j, counts in self._measured.items()
-            if counts.all() and self.count - counts.sum() >= FEWEST_OF_A_LEVEL
+            if counts.all() and self.count - counts.sum() >= FEWEST_KEPT
             if chance_of_gaps(counts, self.sizes) < _TELLING / len(self._measured)
         )
         return Basis(columns, (Blank(),) * len(columns))

@@ -16,7 +16,7 @@ from culmen.errors import DataError, warn
 from culmen.estimators.results import Explanation
 from culmen.families.recipe import Kind, Recipe
 from culmen.fitting.inputs import open_source
-from culmen.fitting.scoring import accuracy, scored
+from culmen.fitting.scoring import accuracy, interval_ends, scored
 from culmen.fitting.sources import Source
 from culmen.kernels.threads import thread_count
 from culmen.model import describe, file
@@ -141,6 +141,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict_log_proba(self, X: Any) -> Any:
         """The log of `predict_proba`, exact even where the probability rounds to 0."""
         return self._scored(X, Model.posterior, log=True)
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
+        """`(low, high)`, each (rows, classes): a credible interval for each probability.
+
+        It says how far the probability might move with other training rows, given the priors.
+        """
+        return interval_ends(X, self.model_, level, self.n_jobs)
 
     def predict_joint_log_proba(self, X: Any) -> Any:
         """Log prior plus log likelihood, before they are normalised."""

@@ -14,7 +14,7 @@ from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.estimators.results import Explanation
 from culmen.fitting.fit import fit
-from culmen.fitting.scoring import accuracy, scored
+from culmen.fitting.scoring import accuracy, interval_ends, scored
 from culmen.fitting.sources import Source
 from culmen.model import file
 from culmen.model.grouped import Grouped
@@ -102,6 +102,10 @@ class PerGroup(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Any:
         """(rows, classes): 0 for a class that the row's group lacks, NaN for an unseen group."""
         return scored(X, self._fitted, Grouped.posterior, self.model.n_jobs)
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
+        """As the estimators' `predict_interval`, laid out as `predict_proba` is."""
+        return interval_ends(X, self._fitted, level, self.model.n_jobs)
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row; `None` where its group has no model."""

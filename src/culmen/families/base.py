@@ -54,6 +54,13 @@ def named(names: Sequence[object], which: np.ndarray) -> str:
     return listing(list(dict.fromkeys(names[j] for j in places.tolist())))
 
 
+def dirichlet(shares: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A posterior draw of each row of `shares`, which was estimated from so many `counts`."""
+    # Half a count is Jeffreys's prior, which keeps a level that was never seen possible.
+    parts = rng.standard_gamma(np.maximum(shares * (counts[:, None] + shares.shape[1] / 2), 0.5))
+    return np.asarray(parts / parts.sum(axis=1, keepdims=True))
+
+
 def fisher(log_tails: np.ndarray, tests: np.ndarray) -> np.ndarray:
     """One tail chance from the summed logs of independent ones; 1 where there are no `tests`."""
     from scipy.special import gammaincc

@@ -11,8 +11,8 @@ import numpy as np
 from culmen import limits
 from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Value
-from culmen.families.base import expect, named, new_scores, placed, ratio
-from culmen.families.density import Linear, Tailless
+from culmen.families.base import dirichlet, expect, named, new_scores, placed, ratio
+from culmen.families.density import Cases, Linear, Tailless
 from culmen.families.family import LEVELS, Family
 from culmen.families.recipe import Recipe
 from culmen.families.summary import (
@@ -101,6 +101,10 @@ class Categorical(Tailless, frozen=True, tag="categorical"):
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         draws = [rng.choice(len(t[c]), count, p=t[c] / t[c].sum()) for t in self.probability]
         return np.array(draws, np.float64).T
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Categorical:
+        pairs = zip(self.probability, cases.seen.T, strict=True)
+        return Categorical(tuple(dirichlet(*pair, rng) for pair in pairs), self.evidence)
 
     def check(self, classes: int, width: int) -> None:
         if len(self.probability) != width:

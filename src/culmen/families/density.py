@@ -41,6 +41,15 @@ class Moments(NamedTuple):
         return self.spread if self.spread.ndim == 2 else self.spread.diagonal(0, 1, 2)
 
 
+class Cases(NamedTuple):
+    """What a density's estimates rest on."""
+
+    seen: np.ndarray
+    """By (class, column), how many independent cases were measured."""
+    worth: float = 1.0
+    """Cases for each unit of weight: below 1 if subjects were repeated."""
+
+
 class Linear(NamedTuple):
     """Scores as `intercept`, plus `slopes @ x`, plus each category's entry in its table."""
 
@@ -98,9 +107,33 @@ class Density(Record, frozen=True):
         """Rows drawn from class `c`."""
         raise NotImplementedError
 
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Density:
+        """The density at one draw of its parameters from their posterior."""
+        raise NotImplementedError
+
     def check(self, classes: int, width: int) -> None:
         """Raise `ValueError` unless the fields, read from a file, fit together."""
         raise NotImplementedError
+
+    def sample_given(
+        self, c: int, row: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """As `sample`, where the gaps of `row` are drawn given its other cells.
+
+        Without it, the columns are taken to be independent.
+        """
+        return self.sample(c, count, rng)
+
+    def distances(self, values: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        """Squared Mahalanobis distances (classes, rows) over the observed cells; their number.
+
+        Without it, an explanation's distances leave these columns out.
+        """
+        return None
+
+    def in_units(self, shift: np.ndarray, scale: np.ndarray) -> Density:
+        """The density of `shift + scale * x`. Without it, groups cannot differ in these columns."""
+        raise DataError("Groups cannot borrow from each other under this family of measurements.")
 
     def cumulative(self, column: int, x: np.ndarray) -> np.ndarray | None:
         """A column's distribution function, as (points, classes), at points in the support.

@@ -11,7 +11,7 @@ from culmen.expr import graph as g
 from culmen.expr.cells import SMALLEST_CELL, held_positive
 from culmen.expr.graph import Cells, Value
 from culmen.families.base import BadCell, expect
-from culmen.families.density import Density, Moments
+from culmen.families.density import Cases, Density, Moments
 from culmen.families.family import POSITIVE, Family
 from culmen.families.normal import common
 from culmen.families.normal.independent import ColumnMoments, Independent
@@ -86,6 +86,16 @@ class LogNormal(Density, frozen=True, tag="lognormal"):
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         return _exp(self.logs.sample(c, count, rng))
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> LogNormal:
+        return LogNormal(self.logs.drawn(cases, rng))
+
+    def distances(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        return self.logs.distances(_logs(values.dense()))
+
+    def in_units(self, shift: np.ndarray, scale: np.ndarray) -> LogNormal:
+        """A positive measurement is only ever scaled."""
+        return LogNormal(self.logs.in_units(np.log(scale), np.ones_like(scale)))
 
     def check(self, classes: int, width: int) -> None:
         self.logs.check(classes, width)

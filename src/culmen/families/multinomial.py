@@ -11,8 +11,8 @@ from culmen import limits
 from culmen.expr import graph as g
 from culmen.expr.cells import held_count
 from culmen.expr.graph import Cells, Value
-from culmen.families.base import BadCell, expect, new_scores, placed, ratio
-from culmen.families.density import Tailless
+from culmen.families.base import BadCell, dirichlet, expect, new_scores, placed, ratio
+from culmen.families.density import Cases, Tailless
 from culmen.families.family import COUNTS, Family
 from culmen.families.normal.common import LARGEST, stand_in_means
 from culmen.families.poisson import draw_counts
@@ -88,6 +88,10 @@ class Multinomial(Tailless, frozen=True, tag="multinomial"):
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         shares = self.probability[c] / self.probability[c].sum()
         return rng.multinomial(draw_counts(self.draws[c], (count,), rng), shares).astype(np.float64)
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Multinomial:
+        draws = self.draws * cases.seen.max(axis=1)
+        return Multinomial(dirichlet(self.probability, draws, rng), self.draws)
 
     def check(self, classes: int, width: int) -> None:
         expect("probability", self.probability, (classes, width), 0.0)

@@ -9,7 +9,7 @@ import numpy as np
 from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Value
 from culmen.families.base import BadCell, expect, new_scores
-from culmen.families.density import Linear, Tailless
+from culmen.families.density import Cases, Linear, Tailless
 from culmen.kernels import normal as kernels
 from culmen.tables.values import Values, as_columns
 
@@ -45,6 +45,12 @@ class Offset(Tailless, frozen=True, tag="offset"):
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         return np.full((count, self.log_factor.shape[1]), np.nan)
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Offset:
+        return self
+
+    def in_units(self, shift: np.ndarray, scale: np.ndarray) -> Offset:
+        return self
 
     def check(self, classes: int, width: int) -> None:
         expect("log_factor", self.log_factor, (classes, width))

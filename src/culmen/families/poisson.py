@@ -13,7 +13,7 @@ from culmen.expr import tails
 from culmen.expr.cells import SMALLEST_CELL, held_count
 from culmen.expr.graph import Cells, Node, Value
 from culmen.families.base import BadCell, expect, fisher, new_scores, ratio
-from culmen.families.density import Density, Moments
+from culmen.families.density import Cases, Density, Moments
 from culmen.families.family import COUNTS, Family
 from culmen.families.normal import common
 from culmen.families.normal.independent import ColumnMoments
@@ -107,6 +107,10 @@ class Poisson(Density, frozen=True, tag="poisson"):
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         return draw_counts(self.rate[c], (count, self.rate.shape[1]), rng).astype(np.float64)
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Poisson:
+        seen = np.maximum(cases.seen, 1.0)
+        return Poisson(np.maximum(rng.standard_gamma(self.rate * seen + 0.25) / seen, 1e-300))
 
     def check(self, classes: int, width: int) -> None:
         expect("rate", self.rate, (classes, width), 0.0, strict=True)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import pairwise
-from typing import ClassVar, Literal, TypeAlias
+from itertools import islice, pairwise
+from typing import ClassVar, Literal, TypeAlias, cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from culmen.expr.forest import Forest, leaf_sums
 from culmen.expr.graph import Cells, Value
 from culmen.families.base import expect, new_scores
-from culmen.families.density import Tailless
+from culmen.families.density import Cases, Tailless
 from culmen.kernels import trees
 from culmen.tables.values import Columns, Values, as_columns
 
 Test: TypeAlias = Literal["<=", ">", "="]
+
+
+_LEAF_ERROR = 0.6
+"""Over the root of its rows, the error of a leaf's value. Boosting has no posterior, so this is the
+spread of refits to simulated tables."""
 
 
 class Trees(Tailless, frozen=True, tag="trees"):
@@ -39,6 +45,8 @@ class Trees(Tailless, frozen=True, tag="trees"):
 
     @cached_property
     def _nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if "nodes" in self.cache:
+            return cast(tuple[np.ndarray, np.ndarray, np.ndarray], self.cache["nodes"])
         links = np.column_stack([self.parent, self.input]).astype(np.int64)
         test, at = np.array(self.tests)[links[:, 1]], self.threshold
         low = np.select([test == "=", test == ">"], [at - 0.5, at], -np.inf)
@@ -98,6 +106,26 @@ class Trees(Tailless, frozen=True, tag="trees"):
 
     def sample(self, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
         return np.full((count, len(self.tests)), np.nan)
+
+    @cached_property
+    def _leaf_shares(self) -> np.ndarray:
+        """The share of the training rows that reached each leaf."""
+        shares: list[float] = []
+        splits = zip(self.parent.astype(int).tolist(), self.share.tolist(), strict=True)
+        for size in self.sizes:
+            leaves = [1.0]
+            for parent, share in islice(splits, size):
+                leaves.append(leaves[parent] * (1 - share))
+                leaves[parent] *= share
+            shares += leaves
+        return np.array(shares)
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Trees:
+        rows = self._leaf_shares * cases.seen.max(axis=1).sum()
+        noise = rng.standard_normal(self.value.shape) * (_LEAF_ERROR / np.sqrt(rows + 4))
+        other = replace(self, value=self.value + noise)
+        other.cache["nodes"] = self._nodes
+        return other
 
     def check(self, classes: int, width: int) -> None:
         if (

@@ -13,6 +13,7 @@ from culmen.errors import DataError
 from culmen.fitting.inputs import open_parts
 from culmen.fitting.sources import Layout, Memory, Part, Source
 from culmen.model.grouped import Fitted
+from culmen.model.posterior import check_level
 from culmen.tables.batch import Batch
 from culmen.tables.cells import is_a, is_dask
 from culmen.tables.convert import scoring_values
@@ -73,3 +74,10 @@ def _hits(model: Fitted, n_jobs: int | None, part: Part) -> np.ndarray:
     right = np.array([*(index.get(label, -2) for label in batch.classes), -2])[batch.codes] == calls
     counted = batch.row_weights
     return np.array([counted[right].sum(), counted.sum()])
+
+
+def interval_ends(X: Any, model: Fitted, level: float, n_jobs: int | None) -> tuple[Any, Any]:
+    """The low ends of the probabilities' intervals, and the high ones."""
+    check_level(level)
+    both = scored(X, model, type(model).intervals, n_jobs, level=level)
+    return both[:, :, 0], both[:, :, 1]

@@ -16,6 +16,7 @@ from culmen.model import decide as calls
 from culmen.model.certainty import check_certainty
 from culmen.model.explain import BayesTable, explain
 from culmen.model.model import Model
+from culmen.model.posterior import check_level
 from culmen.model.recipe import resolve_priors, set_priors, user_priors
 from culmen.tables.batch import conformed, members
 from culmen.tables.cells import is_a, is_gap, level_text
@@ -119,8 +120,10 @@ class Grouped(Record, frozen=True):
             with located(rows):
                 fill(model, rows, part)
 
-    def _table(self, values: Values, compute: Callable[[Model, Values], np.ndarray]) -> np.ndarray:
-        out = np.full((values.count, len(self.classes)), np.nan)
+    def _table(
+        self, values: Values, compute: Callable[[Model, Values], np.ndarray], *more: int
+    ) -> np.ndarray:
+        out = np.full((values.count, len(self.classes), *more), np.nan)
 
         def fill(model: Model, rows: np.ndarray, part: Values) -> None:
             out[rows] = 0.0
@@ -132,6 +135,11 @@ class Grouped(Record, frozen=True):
     def posterior(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """(rows, classes): 0 for a class that the row's group lacks, NaN for an unseen group."""
         return self._table(values, lambda model, part: model.posterior(part, n_jobs=n_jobs))
+
+    def intervals(self, values: Values, level: float, n_jobs: int | None = None) -> np.ndarray:
+        """As (rows, classes, 2), laid out as `posterior` is."""
+        check_level(level)
+        return self._table(values, lambda model, part: model.intervals(part, level, n_jobs), 2)
 
     def likeliest(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """The index of each row's most probable class, or -1 for an unseen group."""

@@ -30,6 +30,7 @@ from culmen.model.explain import BayesTable, explain
 from culmen.model.extent import Extent
 from culmen.model.faults import find_fault
 from culmen.model.indicators import Indicators
+from culmen.model.posterior import Draws
 from culmen.model.recipe import resolve_priors, set_priors
 from culmen.model.summary import Summary
 from culmen.model.term import Term, blank_columns
@@ -131,6 +132,23 @@ class Model(Record, frozen=True):
     def summary(self) -> Summary | None:
         return None if self.learned is None else self.summary_of(self.learned)
 
+    @property
+    def plain(self) -> dict[str, AnySummary]:
+        """Each family's summary of the training rows, if the model has kept them."""
+        return self.blend.plain if self.blend else self.learned or {}
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        """The weight of the training rows that had each (class, column) measured."""
+        seen = np.repeat(self.counts[:, None], len(self.schema.names), axis=1)
+        for family, block in self.plain.items():
+            columns = list(self.schema.groups.get(family, ()))
+            if (found := block.observed) is not None:  # type: ignore[attr-defined]
+                seen[:, columns] = found[:, : len(columns)] / (
+                    self.blend.scale if self.blend else 1
+                )
+        return seen
+
     def summary_of(self, blocks: dict[str, AnySummary]) -> Summary:
         """The summary that the model came from, given each family's part of it."""
         names = [self.schema.names[j] for j in continuous_columns(self.schema)]
@@ -195,15 +213,25 @@ class Model(Record, frozen=True):
             blend=None,
         )
 
-    def posterior(self, values: Values, log: bool = False, n_jobs: int | None = None) -> np.ndarray:
+    def posterior(
+        self,
+        values: Values,
+        log: bool = False,
+        n_jobs: int | None = None,
+        out: np.ndarray | None = None,
+    ) -> np.ndarray:
         """The probability of each class, or its log, as (rows, classes)."""
-        out = np.empty((values.count, len(self.classes)))
+        table = np.empty((values.count, len(self.classes))) if out is None else out
 
         def fill(part: Values, rows: slice) -> None:
-            bayes.posterior(self.scores(part, True), self.log_priors, log, out[rows])
+            bayes.posterior(self.scores(part, True), self.log_priors, log, table[rows])
 
         self.by_chunk(values, fill, n_jobs)
-        return out
+        return table
+
+    def intervals(self, values: Values, level: float, n_jobs: int | None = None) -> np.ndarray:
+        """A credible interval for each probability, as (rows, classes, 2)."""
+        return Draws.of(self, level).intervals(values, n_jobs)
 
     def likeliest(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """The index of each row's most probable class."""

@@ -173,3 +173,9 @@ def blank_columns(terms: Iterable[Term]) -> list[int]:
     """The columns in which a blank is evidence."""
     inputs = (zip(term.columns, term.transforms or (), strict=False) for term in terms)
     return sorted({j for j, transform in chain(*inputs) if isinstance(transform, Blank)})
+
+
+def offset_term(columns: tuple[int, ...], offset: np.ndarray) -> Term:
+    """Adds `offset` to each class's score, in proportion to the `columns` that were measured."""
+    shares = np.outer(offset, np.full(len(columns), 1 / len(columns)))
+    return Term(columns, Offset(shares), describes=False)

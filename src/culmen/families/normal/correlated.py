@@ -13,8 +13,8 @@ from culmen.expr.graph import Cells, Value
 from culmen.expr.matrices import affine, if_complete, is_diagonal, mahalanobis
 from culmen.expr.tails import upper_f, upper_gamma
 from culmen.families.base import expect, new_scores
-from culmen.families.density import Density, Linear, Moments
-from culmen.families.normal import common
+from culmen.families.density import Cases, Density, Linear, Moments
+from culmen.families.normal import common, posterior
 from culmen.families.normal.common import SamplingError, Tails
 from culmen.families.normal.gaps import GappyRows, Precision, nested_groups
 from culmen.kernels import linalg
@@ -69,6 +69,8 @@ class Correlated(Density, frozen=True, tag="correlated"):
     @cached_property
     def whitener(self) -> np.ndarray:
         """Inverses of `factor`, with rows padded to a multiple of 4."""
+        if "whitener" in self.cache:
+            return np.asarray(self.cache["whitener"])
         return linalg.invert_lower(self.factor)
 
     @cached_property
@@ -333,6 +335,49 @@ class Correlated(Density, frozen=True, tag="correlated"):
             rng.standard_normal((count, self.mean.shape[1])), self.tails, c, rng
         )
         return np.asarray(self.mean[c] + noise @ self.factor[0 if self.shared else c].T)
+
+    def sample_given(
+        self, c: int, row: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        free, seen = self.sample(c, count, rng), ~np.isnan(row)
+        matrix = self.covariance[0 if self.shared else c]
+        slopes = np.linalg.solve(matrix[np.ix_(seen, seen)], matrix[seen])
+        return np.asarray(free + (row - free)[:, seen] @ slopes)
+
+    @cached_property
+    def _own_variance(self) -> np.ndarray:
+        """Of each column given some of the others: between that given all, and that given none."""
+        variance = self.covariance.diagonal(0, 1, 2)
+        return np.asarray(np.sqrt(variance / (self.whitener**2).sum(axis=1)))
+
+    @cached_property
+    def _between(self) -> np.ndarray:
+        return self.separation()[0]
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Correlated:
+        noise, seen = rng.standard_normal(self.mean.shape), np.maximum(cases.seen, 1.0)
+        width, rows = noise.shape[1], seen.max(axis=1)
+        df, bias = posterior.freedom(cases, self.doubt, self.shared, width)
+        # Where a column has gaps, only what the other columns do not tell of it is less certain.
+        lacking = np.sqrt((1 / seen - 1 / rows[:, None]) * self._own_variance)
+        mean = self.mean + lacking * rng.standard_normal(noise.shape)
+        if width > posterior.MOST_COLUMNS:
+            factor, covariance = self.factor, self.covariance
+            rows = posterior.widened_rows(rows, self._between, df)
+        else:
+            factor = posterior.drawn_factors(self.factor, df, bias, rng)
+            covariance = linalg.product(factor, factor.transpose(0, 2, 1))
+        mean += linalg.product(factor, noise[:, :, None])[:, :, 0] / np.sqrt(rows)[:, None]
+        # Tails that came of the parameters' error give way to the draws.
+        other = Correlated(mean, covariance, None if self.doubt else self.tails)
+        other.cache["factor"] = factor
+        if factor is self.factor:
+            other.cache["whitener"] = self.whitener
+        return other
+
+    def in_units(self, shift: np.ndarray, scale: np.ndarray) -> Correlated:
+        covariance = self.covariance * np.outer(scale, scale)
+        return replace(self, mean=shift + scale * self.mean, covariance=covariance)
 
     def check(self, classes: int, width: int) -> None:
         expect("mean", self.mean, (classes, width))

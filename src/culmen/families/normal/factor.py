@@ -8,19 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from culmen.expr.graph import Cells, Value
 from culmen.families.base import expect, new_scores
-from culmen.families.density import Density, Moments
-from culmen.families.normal import common
+from culmen.families.density import Cases, Density, Moments
+from culmen.families.normal import common, posterior
 from culmen.families.normal.common import Tails
 from culmen.families.normal.correlated import Correlated
 from culmen.families.normal.gaps import pattern_order
 from culmen.kernels import linalg
 from culmen.kernels.threads import serial_blas
-from culmen.tables.values import Values
+from culmen.tables.values import Columns, Values
 
 MOST_DENSE = 2048
 """Up to so many columns a whole covariance is affordable, and is quicker for rows with gaps."""
@@ -37,6 +39,8 @@ class Factor(Density, frozen=True, tag="factor"):
     @cached_property
     def _white(self) -> tuple[np.ndarray, np.ndarray]:
         """B, and I + B B'."""
+        if "white" in self.cache:
+            return cast(tuple[np.ndarray, np.ndarray], self.cache["white"])
         white = self.loadings / np.sqrt(self.noise)
         return white, np.eye(len(white)) + linalg.product(white, white.T)
 
@@ -134,6 +138,27 @@ class Factor(Density, frozen=True, tag="factor"):
         noise = rng.standard_normal((count, len(self.loadings))) @ self.loadings
         noise += rng.standard_normal(noise.shape) * np.sqrt(self.noise)
         return np.asarray(self.mean[c] + common.with_tails(noise, self.tails, c, rng))
+
+    def sample_given(
+        self, c: int, row: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        free = self.sample(c, count, rng)
+        both = np.vstack([row, np.where(np.isnan(row), np.nan, free)])
+        expected = self.completed(both, np.full(count + 1, c))
+        return np.asarray(free + expected[0] - expected[1:])
+
+    @cached_property
+    def _between(self) -> np.ndarray:
+        return self.distances(Columns.of_matrix(self.mean))[0]
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Factor:
+        df = posterior.freedom(cases, None, True, 0)[0]
+        rows = posterior.widened_rows(np.maximum(cases.seen.max(axis=1), 1.0), self._between, df)
+        noise = rng.standard_normal(self.mean.shape) * np.sqrt(self.noise)
+        noise += linalg.product(rng.standard_normal((len(rows), len(self.loadings))), self.loadings)
+        other = replace(self, mean=self.mean + noise / np.sqrt(rows)[:, None])
+        other.cache["white"] = self._white
+        return other
 
     def check(self, classes: int, width: int) -> None:
         expect("mean", self.mean, (classes, width))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property, partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from culmen import limits
 from culmen.expr import graph as g
@@ -12,8 +13,8 @@ from culmen.expr.cells import held_columns
 from culmen.expr.graph import Cells, Value
 from culmen.expr.tails import upper_gamma
 from culmen.families.base import expect, named, new_scores, placed, ratio
-from culmen.families.density import Density, Linear, Moments
-from culmen.families.normal import common, leave_out
+from culmen.families.density import Cases, Density, Linear, Moments
+from culmen.families.normal import common, leave_out, posterior
 from culmen.families.normal.common import SamplingError, Tails
 from culmen.families.recipe import Kind, Recipe
 from culmen.families.summary import BlockSummary, ColumnScorer, Context, Estimate, Placement, Scorer
@@ -136,6 +137,24 @@ class Independent(Density, frozen=True, tag="independent"):
         else:
             noise = rng.standard_t(self.tails.dof[c], shape) * np.sqrt(self.tails.stretch[c])
         return np.asarray(self.mean[c] + noise * np.sqrt(self.variance[c]))
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Independent:
+        noise = rng.standard_normal(self.mean.shape)
+        df, bias = posterior.freedom(cases, self.doubt, False, 1)
+        df, bias = (np.broadcast_to(a.reshape(len(noise), -1), noise.shape) for a in (df, bias))
+        if self.doubt is None and (self.variance == self.variance[0]).all():
+            df, bias = df.sum(axis=0), bias[0]
+        variance = self.variance * (bias * df / np.maximum(rng.chisquare(df), 1e-6))
+        mean = self.mean + noise * np.sqrt(variance / np.maximum(cases.seen, 1.0))
+        return Independent(mean, variance, None if self.doubt else self.tails)
+
+    def distances(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        terms = np.stack([self.mean, self.variance**-0.5, np.zeros_like(self.mean)], axis=2)
+        squares = -self._run(as_columns(values), terms)[:, : values.count]
+        return squares, (~np.isnan(values.dense())).sum(axis=1)
+
+    def in_units(self, shift: np.ndarray, scale: np.ndarray) -> Independent:
+        return replace(self, mean=shift + scale * self.mean, variance=self.variance * scale**2)
 
     def check(self, classes: int, width: int) -> None:
         expect("mean", self.mean, (classes, width))

@@ -11,11 +11,11 @@ import numpy as np
 from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Value
 from culmen.families.base import expect, new_scores
-from culmen.families.density import Density, Moments
+from culmen.families.density import Cases, Density, Moments
 from culmen.families.normal.correlated import Correlated
 from culmen.families.normal.independent import Independent
 from culmen.kernels import bayes
-from culmen.tables.values import Values
+from culmen.tables.values import Columns, Values
 
 
 class Mixture(Density, frozen=True, tag="mixture"):
@@ -77,6 +77,27 @@ class Mixture(Density, frozen=True, tag="mixture"):
         sizes = rng.multinomial(count, share / share.sum())
         parts = [self.components.sample(first + m, size, rng) for m, size in enumerate(sizes)]
         return rng.permutation(np.concatenate(parts))
+
+    def sample_given(
+        self, c: int, row: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        own = range(self.edges[c], self.edges[c + 1])
+        scores = self.components.log_likelihood(Columns.of_matrix(row[None]))[:, 0]
+        odds = np.exp((joint := (scores + self._log_share)[own]) - joint.max())
+        sizes = zip(own, rng.multinomial(count, odds / odds.sum()), strict=True)
+        return np.concatenate([self.components.sample_given(m, row, n, rng) for m, n in sizes])
+
+    def distances(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """To each class's nearest component."""
+        squares, dimensions = self.components.distances(values)
+        return np.minimum.reduceat(squares, self.edges[:-1], axis=0), dimensions
+
+    def drawn(self, cases: Cases, rng: np.random.Generator) -> Mixture:
+        seen = np.repeat(cases.seen, self.sizes, axis=0) * self.share[:, None]
+        components = self.components.drawn(cases._replace(seen=seen), rng)
+        parts = rng.standard_gamma(seen.max(axis=1) + 0.5) + 1e-300
+        totals = np.repeat(np.add.reduceat(parts, self.edges[:-1]), self.sizes)
+        return Mixture(components, self.sizes, parts / totals)
 
     def check(self, classes: int, width: int) -> None:
         if len(self.sizes) != classes or min(self.sizes) < 1:

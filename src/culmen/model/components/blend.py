@@ -8,7 +8,6 @@ import numpy as np
 
 from culmen.families.base import expect
 from culmen.families.normal.common import LARGEST
-from culmen.families.offset import Offset
 from culmen.families.recipe import Recipe
 from culmen.families.registry import CATEGORICAL, AnySummary
 from culmen.families.summary import Context
@@ -16,7 +15,7 @@ from culmen.model.components.histograms import Histograms
 from culmen.model.components.normals import Normals
 from culmen.model.components.trees import Boosted
 from culmen.model.summary import Summary
-from culmen.model.term import Term
+from culmen.model.term import Term, offset_term
 from culmen.tables.schema import Record, Schema
 
 AnyComponent: TypeAlias = Normals | Histograms | Boosted
@@ -47,8 +46,7 @@ class Blend(Record, frozen=True):
                     Term(tuple(categories[j] for j in found.columns), found.density, weight=0.0)
                 )
         if columns and self.offset.any():
-            shares = np.outer(self.offset, np.full(len(columns), 1 / len(columns)))
-            terms.append(Term(columns, Offset(shares), describes=False))
+            terms.append(offset_term(columns, self.offset))
         return tuple(terms)
 
     def check(self, classes: int, schema: Schema) -> None:

@@ -1,0 +1,148 @@
+"""Draws of a model's parameters from their posterior, and the credible intervals that they give.
+
+The priors are taken as stated. Draws follow from the model and its seed, so they repeat.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from culmen.errors import DataError
+from culmen.families.base import new_scores
+from culmen.families.density import Cases
+from culmen.kernels import order
+from culmen.kernels.lanes import WIDTH
+from culmen.kernels.threads import serial_blas, spans, spread
+from culmen.model.term import Term, offset_term
+from culmen.tables.values import SparseRows, Values
+
+if TYPE_CHECKING:
+    from culmen.model.model import Model
+
+_BEYOND, _FEWEST_DRAWS, _MOST_DRAWS = 5, 199, 1999
+"""The draws are so many that this number lie at or beyond each end, within these bounds."""
+_KEPT_NUMBERS = 1 << 22
+"""Draws that hold more numbers than this are made again for each block of rows."""
+_BLOCK_SCORES, _BLOCK_CELLS, _AT_ONCE = 1 << 16, 1 << 22, 16
+_SLOPE, _MISFIT, _SPARE_ERRORS, _FADING = 1.0, 0.9, 3, 0.3
+"""The default model's shape is chosen, and never quite right. So a draw also scales its evidence,
+and moves each class's log odds, by the first two times (held-out errors + 3) ** -0.3. They were set
+on simulated tables, where the truth is known."""
+
+
+def check_level(level: Any) -> None:
+    if not isinstance(level, Real) or not 0.5 <= float(level) <= 0.999:
+        raise DataError(f"level must be from 0.5 to 0.999, such as 0.95, not {level!r}.")
+
+
+class Draws:
+    """Enough draws of a model for an interval at `level`. Iterating gives each as a `Model`."""
+
+    def __init__(self, model: Model, level: float) -> None:
+        check_level(level)
+        wanted = math.ceil(2 * _BEYOND / (1 - level) - 1.001)
+        self._model, self._count = model, min(max(wanted, _FEWEST_DRAWS), _MOST_DRAWS)
+        self._rank = max(round((self._count + 1) * (1 - level) / 2), 1)
+        """Of the draw at each end. A further draw falls between those two as often as `level`."""
+        rows = model.counts if model.cases is None else model.cases
+        worth = rows / np.maximum(model.counts, 1e-300)
+        self._cases = Cases(model.observed * worth[:, None], float(rows.sum() / model.counts.sum()))
+        self._kept: list[Model] | None = None
+        if self._count * sum(term.density.size for term in model.terms) <= _KEPT_NUMBERS:
+            with serial_blas():
+                self._kept = list(self)
+
+    @staticmethod
+    def of(model: Model, level: float) -> Draws:
+        """The last ones are kept beside the model, since each part of a table asks for them."""
+        check_level(level)
+        last: tuple[float, Draws] | None = model.cache.get("draws")
+        if last is None or last[0] != level:
+            model.cache["draws"] = last = level, Draws(model, level)
+        return last[1]
+
+    def __iter__(self) -> Iterator[Model]:
+        return iter(self._kept) if self._kept else map(self._draw, range(self._count))
+
+    def _draw(self, index: int) -> Model:
+        model = self._model
+        if model.is_given:
+            return model
+        seed = [model.recipe.random_state, index]
+        rng, misfit = np.random.default_rng(seed), 0.0
+        if model.recipe.kind == "auto":
+            errors = model.calibration.tally[1].sum() if model.calibration else 0.0
+            slope, misfit = np.array([_SLOPE, _MISFIT]) * (errors + _SPARE_ERRORS) ** -_FADING
+            factor = math.exp(rng.normal(0, slope))
+            # Its terms learnt from the same rows, so they err together.
+            terms = [self._term(t, np.random.default_rng([*seed, 1]), factor) for t in model.terms]
+        else:
+            terms = [self._term(term, rng, self._discount(term, rng)) for term in model.terms]
+        if misfit and len(model.used):
+            errors = rng.normal(0, misfit, len(model.classes))
+            terms.append(offset_term(tuple(model.used.tolist()), errors))
+        return replace(model, terms=tuple(terms))
+
+    def _discount(self, term: Term, rng: np.random.Generator) -> float:
+        """Distances under an estimated covariance are too large, by about df / (df - columns + 1).
+
+        Draws around the estimate share that fault, and from few rows would miss the truth. So each
+        has it taken off to a random power, of mean 1.
+        """
+        if (found := term.density.degrees_of_freedom()) is None:
+            return 1.0
+        df = max(float(found[0].min()) * min(self._cases.worth, 1.0), 1.0)
+        seen = self._cases.seen[:, term.index]
+        filled = seen.max(axis=1).sum() / seen.mean(axis=1).sum()  # EM makes it worse.
+        return float((max(df - found[1] + 1, 1.0) / df) ** (filled * rng.standard_normal()) ** 2)
+
+    def _term(self, term: Term, rng: np.random.Generator, factor: float = 1.0) -> Term:
+        if not term.weight:
+            return term
+        density = term.density.drawn(
+            self._cases._replace(seen=self._cases.seen[:, term.index]), rng
+        )
+        spare = term.stand_ins and replace(term.stand_ins, term=self._term(term.widest, rng))
+        return replace(term, density=density, weight=term.weight * factor, stand_ins=spare)
+
+    def ends(self, figures: np.ndarray) -> np.ndarray:
+        """The low and the high end of a figure's interval, from its value in each draw."""
+        return np.sort(figures, axis=0)[[self._rank - 1, -self._rank]]
+
+    def intervals(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        """Of each probability, as (rows, classes, 2). It always holds the model's own figure."""
+        own = self._model.posterior(values, n_jobs=n_jobs)  # This also names any bad cell.
+        out, size = np.empty((*own.shape, 2)), _BLOCK_SCORES // own.shape[1]
+        if not isinstance(values, SparseRows):
+            size = min(size, _BLOCK_CELLS // values.width)
+
+        def fill(span: tuple[int, int]) -> None:
+            rows = slice(*span)
+            low, high = self._block(values.slice(*span))
+            out[rows, :, 0], out[rows, :, 1] = (
+                np.minimum(low, own[rows]),
+                np.maximum(high, own[rows]),
+            )
+
+        with serial_blas():
+            spread(fill, spans(values.count, max(size, 64)), n_jobs)
+        return out
+
+    def _block(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        shape = values.count, len(self._model.classes)
+        chances = np.zeros_like(new_scores(_AT_ONCE, cells := math.prod(shape)))
+        ends = np.empty((chances.shape[1] // WIDTH, 2, self._rank, WIDTH))
+        ends[:, 0], ends[:, 1] = np.inf, -np.inf
+        for index, draw in enumerate(self):
+            slot = index % _AT_ONCE
+            draw.posterior(values, n_jobs=1, out=chances[slot, :cells].reshape(shape))
+            if slot == _AT_ONCE - 1 or index == self._count - 1:
+                order.keep_ends(chances[: slot + 1], ends)
+        low, high = (ends[:, side, -1].ravel()[:cells].reshape(shape) for side in (0, 1))
+        return low, high

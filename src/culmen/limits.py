@@ -5,6 +5,7 @@ from culmen.errors import DataError
 CLASSES = 10_000
 TUNED_CLASSES = 2_000
 """For the default model, whose search scores some rows of every class in every class."""
+BORROWED_COLUMNS, BORROWED_CELLS = 256, 10_000_000
 GROUPS = 10_000
 """The most models that `by` may ask for."""
 LEVELS = 100_000

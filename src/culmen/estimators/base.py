@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from culmen.errors import DataError, warn
-from culmen.estimators.results import Explanation
+from culmen.estimators.results import Explanation, shares_of
 from culmen.families.recipe import Kind, Recipe
 from culmen.fitting.inputs import open_source
 from culmen.fitting.scoring import accuracy, interval_ends, scored
@@ -22,6 +22,7 @@ from culmen.kernels.threads import thread_count
 from culmen.model import describe, file
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
+from culmen.shares.result import Shares
 from culmen.tables.cells import is_dask
 from culmen.tables.convert import scoring_values
 from culmen.tables.frames import like
@@ -175,8 +176,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Prior, likelihood and posterior after each measurement of one row, in the order given."""
         return Explanation.of(self.model_.explain(row))
 
+    def estimate_shares(self, X: Any, level: float = 0.95) -> Shares:
+        """What share of these rows is each class, and whether they are a mix of those classes.
+
+        The priors play no part. A `LazyFrame` or a Dask table is streamed.
+        """
+        return shares_of(X, self.model_, level, self.n_jobs)
+
     def with_priors(self, priors: Any) -> Self:
-        """A copy with other priors. Nothing is refitted."""
+        """A copy with other priors, or those that `estimate_shares` found. Nothing is refitted."""
+        priors = priors.priors if isinstance(priors, Shares) else priors
         other = copy.copy(self)
         other.priors, other._model = priors, self.model_.with_priors(priors)
         return other

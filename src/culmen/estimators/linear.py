@@ -76,8 +76,9 @@ class LinearDiscriminant(TransformerMixin, FixedClassifier):
             raise DataError(f"input_features should have length equal to {len(schema.names)}.")
         return np.array(self.canonical_.names, object)
 
-    def equation(self, certainty: float = 0.95) -> Any:
-        """The log-odds rule for use in the field, with its cut-offs for `certainty`."""
+    def equation(self, certainty: float = 0.95, level: float = 0.95) -> Any:
+        """The log-odds rule for use in the field, with its cut-offs for `certainty`, and
+        credible intervals at `level` for its numbers."""
         from culmen.export.equation import equation
 
-        return equation(self.model_, certainty)
+        return equation(self.model_, certainty, level)

@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
-from culmen.estimators.results import Explanation
+from culmen.estimators.results import Explanation, shares_of
 from culmen.fitting.fit import fit
 from culmen.fitting.scoring import accuracy, interval_ends, scored
 from culmen.fitting.sources import Source
 from culmen.model import file
 from culmen.model.grouped import Grouped
 from culmen.model.recipe import user_priors
+from culmen.shares.result import Shares
 from culmen.tables.cells import is_dask
 from culmen.tables.frames import like
 from culmen.tables.values import Values
@@ -32,25 +33,31 @@ def _likeliest(model: Grouped, values: Values, n_jobs: int | None, objects: bool
 
 
 class PerGroup(ClassifierMixin, BaseEstimator):
-    """A separate model for each value of a column, such as one for each species.
+    """A model for each value of a column, such as one for each species or colony.
 
     A row whose group is missing, or was not seen in training, gets no call.
 
     Parameters
     ----------
     model : one of culmen's estimators; its settings serve every group
-    by : the name or position of the column of X that holds the groups
+    by : the name or position of the column of X that holds the groups, or a list of several
+    borrow : whether the groups share one rule, each at its own size. Unlabelled rows are then
+        learnt from too, and a group with no labels gets calls. With `None`, the textbook models
+        stay apart and `BayesClassifier` chooses
     """
 
     model_: Grouped
 
-    def __init__(self, model: Classifier, by: str | int) -> None:
+    def __init__(self, model: Classifier, by: Any, borrow: bool | None = None) -> None:
         self.model = model
         self.by = by
+        self.borrow = borrow
 
     @classmethod
     def _wrap(cls, grouped: Grouped, example: Classifier) -> Self:
-        estimator = cls(clone(example).set_params(priors=user_priors(grouped.recipe)), grouped.by)
+        model = clone(example).set_params(priors=user_priors(grouped.recipe))
+        by = grouped.by if len(grouped.by_columns) == 1 else list(grouped.by_columns)
+        estimator = cls(model, by, True if all(m.size for m in grouped.models) else None)
         estimator.model_ = grouped
         return estimator
 
@@ -59,11 +66,14 @@ class PerGroup(ClassifierMixin, BaseEstimator):
             raise DataError("PerGroup takes one of culmen's estimators, as in NaiveBayes().")
         if self.by is None:
             raise DataError("by must be the name, or the position, of one of the columns of X.")
+        if self.borrow not in (None, True, False):
+            raise DataError(f"borrow must be True, False or None, not {self.borrow!r}.")
         return self.model._source(X, y, weights, by=self.by)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn each group's model from its own rows. A `LazyFrame` or Dask frame is streamed."""
-        self.model_ = cast(Grouped, fit(self._source(X, y, sample_weight), self.model._recipe()))
+        """Learn each group's model. A `LazyFrame` or Dask frame is streamed."""
+        source = self._source(X, y, sample_weight)
+        self.model_ = cast(Grouped, fit(source, self.model._recipe(), self.borrow))
         for note in self.model_.notes:
             warn(note)
         return self
@@ -129,9 +139,16 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         """Explain one row, which must hold its group, by that group's model."""
         return Explanation.of(self._fitted.explain(row))
 
+    def estimate_shares(self, X: Any, level: float = 0.95) -> Shares:
+        """As the estimators' `estimate_shares`, with each group's own under `groups`."""
+        return shares_of(X, self._fitted, level, self.model.n_jobs)
+
     def with_priors(self, priors: Any) -> Self:
-        """A copy with other priors in every group. Nothing is refitted."""
+        """A copy with other priors in every group. From `estimate_shares`, each gets its own."""
         other = copy.copy(self)
+        if isinstance(priors, Shares):
+            other.model_ = priors.as_priors_of(self._fitted)
+            return other
         other.model_ = self._fitted.with_priors(priors)
         other.model = clone(self.model).set_params(priors=priors)
         return other

@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from culmen.fitting.scoring import unlabelled_source
 from culmen.model.explain import BayesTable
+from culmen.model.grouped import Fitted
+from culmen.shares.passes import estimate_shares
+from culmen.shares.result import Shares
 from culmen.study.result import Study
 from culmen.study.separation import Separation
-from culmen.tables.frames import like
+from culmen.tables.frames import library_of, like
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,3 +84,10 @@ class Evaluation(Study):
         from culmen.report import write_report
 
         write_report(self, path)
+
+
+def shares_of(X: Any, fitted: Fitted, level: float, n_jobs: int | None) -> Shares:
+    found = estimate_shares(fitted, unlabelled_source(X, fitted.schema, n_jobs), level)
+    library = library_of(X)
+    groups = {name: replace(part, source=library) for name, part in found.groups.items()}
+    return replace(found, groups=groups, source=library)

@@ -173,7 +173,7 @@ def separation(X: Any, y: Any, by: Any = None, *, sample_weight: Any = None) -> 
     batch, by = source.collect(), source.layout.by
     batches = {key: rows for key, _, rows in split(batch, by)}
     chosen = roster(by, make_recipe("linear"), {key: class_totals(b) for key, b in batches.items()})
-    for note in chosen.notes:
+    for note in [*chosen.notes, *chosen.left_out]:
         warn(note)
     batches = {key: batches[key] for key in chosen.recipes}
     return replace(separate(batches, by, are_frequencies(batch)), source=X)

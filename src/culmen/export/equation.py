@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from numbers import Real
 from typing import Any, overload
 
@@ -12,10 +13,12 @@ import numpy as np
 from culmen.errors import DataError, listing
 from culmen.export import require_size, spreadsheet
 from culmen.export.rule import linear_rule, rounded
+from culmen.export.rule_intervals import RuleIntervals, rule_intervals
 from culmen.export.spreadsheet import OUT_OF_RANGE, UNDECIDED, number
 from culmen.model.certainty import required_odds
 from culmen.model.grouped import Fitted, Grouped
 from culmen.model.model import Model
+from culmen.model.posterior import check_level
 from culmen.tables.schema import Label
 from culmen.text.document import Block, Code, Heading, Section, Table
 from culmen.text.render import Printable
@@ -50,13 +53,19 @@ class Equation(_Printed):
     levels : by categorical column and level, the amount to add
     cutoffs : with two classes, the log odds at or past which each is called; otherwise `None`.
         They allow for how few rows the rule rests on, as `decide` does
+    intervals, intercept_interval, level_intervals : `(low, high)` in place of each number of
+        `coefficients`, `intercept` and `levels`: its credible interval at `level`
+    cut_point, cut_point_interval : with two classes and no categories, where they are equally
+        likely. For one column that is in its units, and for more it is the sum of the measurements
+        times their coefficients. Otherwise `None`
     ranges : the lowest and highest training value of each number column
     cells : the spreadsheet cell of each column
     formula : gives the call from those cells; `None` if it is too long for a spreadsheet
     example : the row of the worked example
     """
 
-    def __init__(self, model: Model, certainty: float) -> None:
+    def __init__(self, model: Model, certainty: float, level: float) -> None:
+        self._model, self.level = model, level
         width = len(model.used) + sum(map(len, model.schema.levels.values()))
         require_size(width * (len(model.classes) - 1), NUMBERS, "numbers", "an equation")
         self._rule = rule = linear_rule(model)
@@ -75,8 +84,38 @@ class Equation(_Printed):
         self.formula = spreadsheet.formula(rule, required)
         self.example = {name: rule.example[name] for name in rule.columns}
 
-    def _published(self, odds: list[float]) -> Any:
-        return odds[0] if len(odds) == 1 else dict(zip(self.classes, [0.0, *odds], strict=True))
+    def _published(self, odds: list[Any], first: Any = 0.0) -> Any:
+        return odds[0] if len(odds) == 1 else dict(zip(self.classes, [first, *odds], strict=True))
+
+    @cached_property
+    def _intervals(self) -> RuleIntervals:
+        return rule_intervals(self._model, self._rule, self.level)
+
+    def _pairs(self, ends: np.ndarray) -> Any:
+        return self._published([tuple(pair) for pair in ends.T.tolist()], (0.0, 0.0))
+
+    @property
+    def intervals(self) -> dict[str, Any]:
+        return {name: self._pairs(ends) for name, ends in self._intervals.slopes.items()}
+
+    @property
+    def intercept_interval(self) -> Any:
+        return self._pairs(self._intervals.intercepts)
+
+    @property
+    def level_intervals(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: {level: self._pairs(ends) for level, ends in table.items()}
+            for name, table in self._intervals.levels.items()
+        }
+
+    @property
+    def cut_point(self) -> float | None:
+        return None if (found := self._intervals.cut_point) is None else found[0]
+
+    @property
+    def cut_point_interval(self) -> tuple[float, float] | None:
+        return None if (found := self._intervals.cut_point) is None else found[1:]
 
     def _scores(self, row: Mapping[str, Any]) -> np.ndarray:
         parts = [self._rule.intercepts, *self._rule.parts(row).values()]
@@ -101,6 +140,8 @@ class Equation(_Printed):
         yield from self._two_classes(*self.cutoffs) if self.cutoffs else self._many_classes()
         pairs = zip(self.classes, self._priors, strict=True)
         yield f"The priors are {', '.join(f'{label} {prior:.3g}' for label, prior in pairs)}."
+        if not self._model.is_given and len(self.classes) > 1:
+            yield from self._uncertainty()
         if self._rule.bounds:
             yield "Every value is needed, in the training table's units."
             spans = [
@@ -156,6 +197,30 @@ class Equation(_Printed):
         ]
         yield Table.of(["Class", "Called from"], marks)
 
+    def _uncertainty(self) -> Iterator[Block]:
+        found, title = self._intervals, f"{self.level * 100:.4g}% interval"
+        named = [*found.slopes.items(), ("(constant)", found.intercepts)]
+        named += [
+            (f"{name} is {level}", ends)
+            for name, table in found.levels.items()
+            for level, ends in table.items()
+        ]
+        rows = [
+            [name, *(f"{low:.4g} to {high:.4g}" for low, high in ends.T)] for name, ends in named
+        ]
+        yield f"How far other training rows might move each number ({title}s):"
+        yield Table.of(["", *(["Interval"] if self.cutoffs else map(str, self.classes[1:]))], rows)
+        if found.cut_point is not None:
+            at, low, high = found.cut_point
+            what = (
+                next(iter(self.coefficients))
+                if len(self.coefficients) == 1
+                else "L less its constant"
+            )
+            ends = f"{low:.5g} to {high:.5g}" if math.isfinite(high - low) else "unbounded"
+            where = f"{what} = {at:.5g} ({title} {ends})"
+            yield f"The cut point, at which the classes are equally likely: {where}."
+
     def _level_rows(self) -> list[list[str]]:
         return [
             [f"{name} is {level}", *map(number, odds)]
@@ -204,13 +269,13 @@ def _span(ends: tuple[float, float] | None) -> str:
 class Equations(_Printed, Mapping[str, Equation]):
     """An `Equation` for each level of the column `by`; `refused` says why any has none."""
 
-    def __init__(self, model: Grouped, certainty: float) -> None:
+    def __init__(self, model: Grouped, certainty: float, level: float) -> None:
         self.by = model.by
         self._rules: dict[str, Equation] = {}
         self.refused: dict[str, str] = {}
         for group, member in zip(model.groups, model.models, strict=True):
             try:
-                self._rules[group] = Equation(member, certainty)
+                self._rules[group] = Equation(member, certainty, level)
             except DataError as error:
                 self.refused[group] = str(error)
                 if len(self.refused) == len(model.groups):
@@ -235,15 +300,16 @@ class Equations(_Printed, Mapping[str, Equation]):
 
 
 @overload
-def equation(model: Model, certainty: float = 0.95) -> Equation: ...
+def equation(model: Model, certainty: float = 0.95, level: float = 0.95) -> Equation: ...
 @overload
-def equation(model: Grouped, certainty: float = 0.95) -> Equations: ...
-def equation(model: Fitted, certainty: float = 0.95) -> Equation | Equations:
+def equation(model: Grouped, certainty: float = 0.95, level: float = 0.95) -> Equations: ...
+def equation(model: Fitted, certainty: float = 0.95, level: float = 0.95) -> Equation | Equations:
     """A linear model's rule with its cut-offs for `certainty`, or a rule for each group."""
     if not isinstance(certainty, Real) or not 0 <= certainty < 1:
         raise DataError(
             f"certainty must be at least 0 and below 1, such as 0.95, not {certainty!r}."
         )
+    check_level(level)
     if isinstance(model, Grouped):
-        return Equations(model, float(certainty))
-    return Equation(model, float(certainty))
+        return Equations(model, float(certainty), level)
+    return Equation(model, float(certainty), level)

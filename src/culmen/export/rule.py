@@ -63,6 +63,30 @@ def rounded(value: float, error: float) -> float:
     return round(float(value), math.ceil(-math.log10(2 * error))) + 0.0
 
 
+class Parts(NamedTuple):
+    """Of each class's score, unrounded."""
+
+    intercept: np.ndarray
+    slopes: dict[str, Any]
+    tables: dict[str, Any]
+    """For each categorical column, by (class, level)."""
+
+
+def exact_parts(model: Model) -> Parts:
+    intercept, slopes, tables = model.log_priors.copy(), dict[str, Any](), dict[str, Any]()
+    for term in (term for term in model.terms if term.weight):
+        names, form = [model.schema.names[j] for j in term.columns], _linear(term)
+        intercept += term.weight * form.intercept
+        for name, table in zip(names, form.tables, strict=False):
+            tables[name] = tables.get(name, 0.0) + term.weight * table
+        for j, slope in enumerate(() if form.slopes is None else term.weight * form.slopes.T):
+            if term.transforms and isinstance(coding := term.transforms[j], Lookup):
+                tables[names[j]] = tables.get(names[j], 0.0) + np.outer(slope, coding.scores)
+            else:
+                slopes[names[j]] = slopes.get(names[j], 0.0) + slope
+    return Parts(intercept, slopes, tables)
+
+
 def linear_rule(model: Model) -> Rule:
     schema, kept = model.schema, np.flatnonzero(model.priors > 0)
     if model.unmeasured:
@@ -71,29 +95,22 @@ def linear_rule(model: Model) -> Rule:
             f"There is no equation, since some class never had {listing(blind)} measured. "
             "Fit again without it."
         )
-    intercept = model.log_priors.copy()
-    slopes: dict[str, Any] = {}
-    tables: dict[str, Any] = {}
+    intercept, slopes, tables = exact_parts(model)
     bounds: dict[str, tuple[float, float]] = {}
     example: dict[str, float | str] = {}
     closed: set[str] = set()
     for term in (term for term in model.terms if term.weight):
         names, form = [schema.names[j] for j in term.columns], _linear(term)
-        intercept += term.weight * form.intercept
         for name, table in zip(names, form.tables, strict=False):
-            tables[name] = tables.get(name, 0.0) + term.weight * table
             example[name] = schema.levels[name][table[kept[-1]].argmax()]
         if form.slopes is None or (moments := term.density.moments()) is None:
             continue
         mean, spread = moments.mean, np.sqrt(moments.variances[0])
         for j, name in enumerate(names):
-            if term.transforms and isinstance(coding := term.transforms[j], Lookup):
-                table = term.weight * np.outer(form.slopes[:, j], coding.scores)
-                tables[name] = tables.get(name, 0.0) + table
+            if term.transforms and isinstance(term.transforms[j], Lookup):
                 example[name] = schema.levels[name][_commonest(model, name, kept[-1])]
                 closed.add(name)
                 continue
-            slopes[name] = slopes.get(name, 0.0) + term.weight * form.slopes[:, j]
             usual = mean[:, j].min() - 3 * spread[j], mean[:, j].max() + 3 * spread[j]
             low, high = model.ranges.get(name, usual)
             # A new row may lie beyond a small sample's range, but not by half as much again.

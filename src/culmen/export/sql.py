@@ -19,7 +19,7 @@ from culmen.expr.graph import Node, Value
 from culmen.expr.matrices import SPELT_OUT, is_diagonal
 from culmen.families.normal.correlated import Correlated
 from culmen.model.expression import Expression
-from culmen.model.grouped import Fitted
+from culmen.model.grouped import Fitted, Grouped
 from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.tables.schema import Schema
@@ -147,7 +147,7 @@ class _Query:
         model = self.model
         if isinstance(model, Model):
             return self._score(model)
-        group = self._cell(model.schema, model.by)
+        group = self._group(model)
         faults, tables = [], []
         for member in model.models:
             fault, chances = self._score(member)
@@ -155,6 +155,24 @@ class _Query:
             tables.append(dict(zip(member.classes, chances, strict=True)))
         chances = [g.pick(group, [t.get(label, 0.0) for t in tables]) for label in model.classes]
         return g.pick(group, faults) + (1.0 - group.seen), chances
+
+    def _group(self, model: Grouped) -> Node:
+        """The index of the row's group, or a gap if it has no model."""
+        cells = [self._cell(model.schema, name) for name in model.by_columns]
+        if len(cells) == 1:
+            return cells[0]
+        # Columns are taken in one at a time, and only the beginnings of real keys get a number.
+        code: Value = 1.0
+        known: list[tuple[str, ...]] = [()]
+        for length, (name, cell) in enumerate(zip(model.by_columns, cells, strict=True), 1):
+            longer = {key[:length]: None for key in model.keys}
+            number = {start: place + 1.0 for place, start in enumerate(longer)}
+            levels = model.schema.levels[name]
+            options = [
+                g.entry(cell, [number.get((*start, t), 0.0) for t in levels]) for start in known
+            ]
+            code, known = g.pick(code, [0.0, *options]), list(longer)
+        return Node("below", code, 0.5, g.GAP, code - 1.0)
 
     def _score(self, model: Model) -> tuple[Value, list[Value]]:
         schema, used = model.schema, set(model.used.tolist())

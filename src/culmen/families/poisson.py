@@ -153,6 +153,9 @@ class CountMoments(BlockSummary, frozen=True, tag="count moments"):
     def means(self) -> np.ndarray:
         return self.moments.means()
 
+    def variances(self) -> np.ndarray:
+        return self.moments.variances()
+
     def check(self, classes: int, width: int) -> None:
         self.moments.check(classes, width)
 

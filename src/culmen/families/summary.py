@@ -121,6 +121,10 @@ class BlockSummary(Record, frozen=True):
         """By (class, column), NaN where unknown. They also cover the columns that are left out."""
         return None
 
+    def variances(self) -> np.ndarray | None:
+        """As `means`. Without it, a sample's drift is judged by that sample's own spread."""
+        return None
+
     def opened(self) -> BlockSummary:
         """In the form that merges with the summary of new rows."""
         return self

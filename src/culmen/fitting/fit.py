@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from culmen.families.recipe import Recipe
+from culmen.fitting.borrowing import borrowed, may_borrow
 from culmen.fitting.distinct import Lottery
 from culmen.fitting.groups import Key, roster
 from culmen.fitting.plan import FixedPlan, plan_for
@@ -27,8 +28,15 @@ from culmen.tables.convert import review_levels
 from culmen.tables.sampling import Draw
 
 
-def fit(source: Source, recipe: Recipe) -> Fitted:
-    census = Census(source, recipe)
+def fit(source: Source, recipe: Recipe, borrow: bool | None = False) -> Fitted:
+    """`borrow` is as `PerGroup` takes it."""
+    census, by = Census(source, recipe), source.layout.by
+    if by is not None and may_borrow(recipe, borrow, census.rows, len(source.layout.schema.names)):
+        batch = source.collect()
+        if (fitted := borrowed(batch, by, recipe, borrow, source.n_jobs)) is not None:
+            for model in fitted.models:
+                review_levels(model.schema, source.layout.guessed)
+            return fitted
     return census.roster.fitted(census.models(), source.layout.schema.names)
 
 

@@ -16,6 +16,7 @@ from culmen.model.grouped import Fitted, Grouped, narrowed
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors, set_priors
 from culmen.tables.batch import Batch, compact, members
+from culmen.tables.grouping import by_columns, group_codes
 from culmen.tables.labels import sort_classes
 from culmen.tables.schema import Label
 
@@ -37,18 +38,22 @@ def check_groups(by: str | None, count: int) -> None:
     limits.require(count, limits.GROUPS, f"groups in column {by!r}", remedy)
 
 
+def features_of(batch: Batch, by: str) -> Batch:
+    names = batch.schema.names
+    if len(columns := by_columns(by, names)) == len(names):
+        raise DataError(f"There is no column to learn from besides {by!r}.")
+    return batch.select([j for j, name in enumerate(names) if name not in columns])
+
+
 def split(batch: Batch, by: str | None) -> Iterator[Group]:
     """The groups that have rows, in order, and then the rows that have no group."""
     if by is None:
         yield Group(None, None, batch)
         return
-    names, levels = batch.schema.names, batch.schema.levels[by]
-    if len(names) == 1:
-        raise DataError(f"There is no column to learn from besides {by!r}.")
+    features, (codes, levels) = features_of(batch, by), group_codes(batch.values, batch.schema, by)
     check_groups(by, len(levels))
-    features = batch.select([j for j, name in enumerate(names) if name != by])
     # NumPy sorts 16-bit numbers in linear time.
-    codes = np.nan_to_num(batch.column(names.index(by)), nan=len(levels)).astype(np.int16)
+    codes = np.where(codes < 0, len(levels), codes).astype(np.int16)
     for key, rows in zip([*levels, None], members(codes, len(levels) + 1), strict=True):
         if len(rows):
             yield Group(key, rows, compact(features.take(rows))[0])
@@ -74,12 +79,15 @@ class Roster(NamedTuple):
     recipe: Recipe
     recipes: dict[Key, Recipe]
     notes: list[str]
+    """On the groups that have no model."""
+    left_out: Sequence[str] = ()
+    """On the rows that have no group."""
 
     def fitted(self, models: Mapping[Key, Model], columns: Sequence[str]) -> Fitted:
         """The record of a model for each of `recipes`; `columns` has `by` among them."""
         if self.by is None:
             return models[None]
-        notes, recipe = list(self.notes), self.recipe
+        notes, recipe = [*self.notes, *self.left_out], self.recipe
         for key, model in models.items():
             notes += [f"{self.by} {key!r}: {note}" for note in model.notes]
         if recipe.prior_classes is not None:
@@ -105,9 +113,9 @@ def roster(by: str | None, recipe: Recipe, totals: GroupTotals) -> Roster:
     recipes: dict[Key, Recipe] = {
         key: narrowed(recipe, classes, present) for key, present in held.items() if len(present) > 1
     }
-    notes = []
+    notes, left_out = [], []
     if lone:
         notes.append(f"No model, and so no calls, for {by} {listing(lone)}: under two classes.")
     if lost := sum(int(total[0]) for total in totals.get(None, {}).values()):
-        notes.append(f"Left out, since {by!r} is missing: {lost:,} of the labelled rows.")
-    return Roster(by, recipe, recipes, notes)
+        left_out.append(f"Left out, since {by!r} is missing: {lost:,} of the labelled rows.")
+    return Roster(by, recipe, recipes, notes, left_out)

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from culmen.errors import DataError
 from culmen.families.registry import CATEGORICAL
 from culmen.fitting.sources import Layout, Memory, Parted, Source
 from culmen.model.training import Families, choose_families, require_columns, training_batch
 from culmen.tables.cells import is_a, is_dask
 from culmen.tables.frames import in_memory, open_table
+from culmen.tables.grouping import name_of_by
 from culmen.tables.schema import Schema, column_name
 
 
@@ -60,7 +62,10 @@ def open_source(
 
 
 def _with_group(families: Families, by: Any, names: Sequence[str]) -> tuple[Families, str]:
-    """Families by which the column `by` is categorical, and its name."""
-    name = column_name(by, names)
+    """Families by which the column or columns `by` are categorical, and their name."""
+    columns = [column_name(key, names) for key in (by if isinstance(by, list | tuple) else [by])]
+    if not columns or len(set(columns)) < len(columns):
+        raise DataError("by must name one column, or several different ones.")
     asked = families if isinstance(families, Mapping) else dict.fromkeys(names, families)
-    return {key: family for key, family in asked.items() if family} | {name: CATEGORICAL.name}, name
+    families = {key: family for key, family in asked.items() if family}
+    return families | dict.fromkeys(columns, CATEGORICAL.name), name_of_by(columns, names)

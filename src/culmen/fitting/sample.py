@@ -11,6 +11,7 @@ import numpy as np
 from culmen.fitting.groups import GroupTotals, Key
 from culmen.fitting.sources import Part
 from culmen.tables.batch import Batch, concatenated
+from culmen.tables.grouping import group_codes
 from culmen.tables.sampling import Draw, restored
 from culmen.tables.schema import Label
 
@@ -32,9 +33,9 @@ def _strata(batch: Batch, by: str | None) -> tuple[np.ndarray, list[tuple[Key, L
     keys, counted = batch.codes.astype(np.int64), batch.row_weights > 0
     groups: Sequence[Key] = [None]
     if by is not None:
-        column, groups = batch.column(batch.schema.names.index(by)), batch.schema.levels[by]
-        counted &= ~np.isnan(column)
-        keys += np.nan_to_num(column).astype(np.int64) * len(batch.classes)
+        codes, groups = group_codes(batch.values, batch.schema, by)
+        counted &= codes >= 0
+        keys += np.maximum(codes, 0) * len(batch.classes)
     present = np.flatnonzero(np.bincount(keys[counted])) if by is None else np.unique(keys[counted])
     pairs = (divmod(key, len(batch.classes)) for key in present.tolist())
     strata = [(groups[group], batch.classes[c]) for group, c in pairs]

@@ -14,7 +14,7 @@ from culmen.fitting.inputs import open_parts
 from culmen.fitting.sources import Layout, Memory, Part, Source
 from culmen.model.grouped import Fitted
 from culmen.model.posterior import check_level
-from culmen.tables.batch import Batch
+from culmen.tables.batch import Batch, of_one_class
 from culmen.tables.cells import is_a, is_dask
 from culmen.tables.convert import scoring_values
 from culmen.tables.frames import in_memory
@@ -81,3 +81,19 @@ def interval_ends(X: Any, model: Fitted, level: float, n_jobs: int | None) -> tu
     check_level(level)
     both = scored(X, model, type(model).intervals, n_jobs, level=level)
     return both[:, :, 0], both[:, :, 1]
+
+
+def unlabelled_source(X: Any, schema: Schema, n_jobs: int | None) -> Source:
+    """A table to score, as rows that are all of class 0."""
+    zero: Any = 0
+    if is_a(X, "polars", "LazyFrame"):
+        import polars as pl
+
+        zero = pl.lit(0)
+    if (parts := open_parts(X, zero, None, n_jobs)) is None:
+        return Memory(_unlabelled(schema, n_jobs, X), None, n_jobs)
+    return parts.source(partial(_unlabelled, schema, parts.part_jobs), Layout(schema))
+
+
+def _unlabelled(schema: Schema, n_jobs: int | None, X: Any, *_: Any) -> Batch:
+    return of_one_class(schema, scoring_values(X, schema, None, n_jobs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import reduce
+from operator import add
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -66,8 +67,8 @@ class Source:
         raise NotImplementedError
 
     def collect(self) -> Batch:
-        """All the rows of a `small` table."""
-        raise NotImplementedError
+        """All the rows, if it is known that they fit in memory."""
+        return concatenated(self.fold(_listed, add, placed=True))
 
 
 class Memory(Source):
@@ -129,6 +130,10 @@ class Stream(Source):
 
     def collect(self) -> Batch:
         return concatenated([part.batch for part in self._parts()])
+
+
+def _listed(part: Part) -> list[Batch]:
+    return [part.batch]
 
 
 def _labelled(batch: Batch) -> int:

@@ -30,7 +30,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-def _joined(first: Mapping[K, V], second: Mapping[K, V], merge: Callable[[V, V], V]) -> dict[K, V]:
+def joined(first: Mapping[K, V], second: Mapping[K, V], merge: Callable[[V, V], V]) -> dict[K, V]:
     return dict(first) | {k: merge(first[k], v) if k in first else v for k, v in second.items()}
 
 
@@ -80,10 +80,10 @@ class Pass(NamedTuple):
         return Tally(part.batch.values.count, totals, summaries, sample)
 
     def _merge(self, first: Tally, second: Tally) -> Tally:
-        totals = _joined(first.totals, second.totals, partial(_joined, merge=add))
+        totals = joined(first.totals, second.totals, partial(joined, merge=add))
         check_groups(self.by, len(totals.keys() - {None}))
         sort_classes(label for key in second.totals for label in totals[key])
-        summaries = _joined(first.summaries, second.summaries, lambda a, b: a.merge(b))
+        summaries = joined(first.summaries, second.summaries, lambda a, b: a.merge(b))
         sample = first.sample and second.sample and first.sample.merge(second.sample)
         return Tally(first.rows + second.rows, totals, _bounded(summaries, self.budget), sample)
 
@@ -101,7 +101,7 @@ class Pass(NamedTuple):
                 for key, guide in guides.items()
             }
             work = partial(self._expected, kind, asked)
-            return source.fold(work, partial(_joined, merge=JointMoments.merge))
+            return source.fold(work, partial(joined, merge=JointMoments.merge))
 
         settled = run_rounds(rounds, expect)
         return {k: v.with_moments(settled[k]) if k in settled else v for k, v in summaries.items()}

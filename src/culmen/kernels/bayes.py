@@ -3,7 +3,7 @@
 import numpy as np
 
 from culmen.kernels.jit import kernel
-from culmen.kernels.lanes import WIDTH, exp, load, log1p, scratch, splat, store, where
+from culmen.kernels.lanes import WIDTH, exp, load, log1p, scratch, splat, store, total, where
 
 
 @kernel
@@ -56,3 +56,27 @@ def mix(scores: np.ndarray, log_shares: np.ndarray, edges: np.ndarray, out: np.n
             for part in range(edges[c], edges[c + 1]):
                 sum_ += exp(load(scores, part * pitch + row) + log_shares[part] - top)
             store(out, c * pitch + row, top + log1p(sum_ - 1.0))
+
+
+@kernel
+def add_posteriors(
+    scores: np.ndarray, count: int, factor: float, log_priors: np.ndarray, out: np.ndarray
+) -> None:
+    """Add to out[class] the probabilities of `count` rows, with the scores times `factor`."""
+    classes, pitch = scores.shape
+    strip, sums = scratch(classes * WIDTH, 0.0), scratch(classes * WIDTH, 0.0)
+    for row in range(0, count, WIDTH):
+        top, evidence = splat(-np.inf), splat(0.0)
+        for c in range(classes):
+            score = load(scores, c * pitch + row)
+            top = where(score > top, score, top)
+        for c in range(classes):
+            odds = exp((load(scores, c * pitch + row) - top) * factor + log_priors[c])
+            store(strip, c * WIDTH, odds)
+            evidence += odds
+        for c in range(classes):
+            store(strip, c * WIDTH, load(strip, c * WIDTH) / evidence)
+            strip[c * WIDTH + min(count - row, WIDTH) : (c + 1) * WIDTH] = 0.0
+            store(sums, c * WIDTH, load(sums, c * WIDTH) + load(strip, c * WIDTH))
+    for c in range(classes):
+        out[c] += total(load(sums, c * WIDTH))

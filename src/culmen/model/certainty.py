@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from culmen.errors import DataError
-from culmen.model.calibration import Calibration
+from culmen.model.calibration import SUREST
 
 if TYPE_CHECKING:
     from culmen.model.model import Model
@@ -37,8 +37,6 @@ _BORROWED = 0.5
 """The share of their cases that count, where they are too few for a covariance of their own."""
 _COMPARED = 200
 """The most classes whose distances from each other are looked at."""
-_SUREST = 700.0
-"""The log odds beyond which a probability cannot be told from 1."""
 
 
 def check_certainty(certainty: Any) -> None:
@@ -46,29 +44,12 @@ def check_certainty(certainty: Any) -> None:
         raise DataError(f"certainty must be from 0 to 1, such as 0.95, not {certainty!r}.")
 
 
-def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    """Of each row's likeliest class against all the others, whose sum keeps its digits."""
-    others, likeliest = np.array(probabilities), probabilities.argmax(axis=1)[:, None]
-    top = np.take_along_axis(others, likeliest, axis=1)[:, 0]
-    np.put_along_axis(others, likeliest, 0.0, axis=1)
-    rest = np.where(top < 0.9, 1 - top, np.einsum("ij->i", others))
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.minimum(np.log(top) - np.log(rest), _SUREST))
-
-
-def calibration(probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Calibration:
-    """Of the rows that have some weight, from their held-out probabilities."""
-    rows = weights > 0
-    chances = probabilities[rows]
-    return Calibration.of(log_odds(chances), chances.argmax(axis=1) == codes[rows], weights[rows])
-
-
 def required_odds(model: Model, certainty: float) -> np.ndarray:
     """By class, the `log_odds` from which it is called; infinite if it never can be."""
     check_certainty(certainty)
     priors, classes = model.priors, len(model.classes)
     with np.errstate(divide="ignore"):
-        plain = np.full(classes, min(np.log(certainty) - np.log1p(-certainty), _SUREST))
+        plain = np.full(classes, min(np.log(certainty) - np.log1p(-certainty), SUREST))
         prior_odds = np.log(priors) - np.log1p(-np.minimum(priors, 1.0))
     if certainty <= 0.5 or model.is_given or np.count_nonzero(priors) < 2:
         return plain
@@ -80,7 +61,7 @@ def required_odds(model: Model, certainty: float) -> np.ndarray:
         needed = prior_odds + dof / (2 * slope) * np.expm1(2 * evidence / dof)
     # Where the prior alone is sure enough, the measurements need only not speak against it.
     needed = np.maximum(np.where(evidence <= 0, plain, needed), plain)
-    needed = np.where((errors > 0) & (needed < _SUREST), needed, np.inf)
+    needed = np.where((errors > 0) & (needed < SUREST), needed, np.inf)
     if model.calibration is None:
         return needed
     return np.maximum(needed, model.calibration.least_odds(certainty, needed.min()))
@@ -89,7 +70,7 @@ def required_odds(model: Model, certainty: float) -> np.ndarray:
 def _footing(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """By class: the cases behind its calls, the dof of its tails, and the share that is signal."""
     kind, priors = model.recipe.kind, model.priors
-    rows = np.maximum(model.counts if model.cases is None else model.cases, 1e-9)
+    rows = np.maximum(model.case_counts, 1e-9)
     rivals = np.maximum((priors @ rows - priors * rows) / np.maximum(1 - priors, 1e-12), 1e-9)
     pair = 4 / (1 / rows + 1 / rivals)
     cases = np.minimum(rows.sum(), _LENT * pair) if kind in ("linear", "auto") else pair

@@ -9,7 +9,8 @@ import numpy as np
 
 from culmen.errors import DataError, listing
 from culmen.families.density import ATYPICAL
-from culmen.model.certainty import log_odds, required_odds
+from culmen.model.calibration import log_odds
+from culmen.model.certainty import required_odds
 from culmen.model.recipe import class_places
 from culmen.tables.batch import Batch, conformed
 from culmen.tables.cells import is_a

@@ -1,7 +1,9 @@
 """A model's picture of each class: its means and covariances, and rows drawn from it."""
 
+from __future__ import annotations
+
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.polynomial import hermite_e
@@ -9,53 +11,83 @@ from numpy.polynomial import hermite_e
 from culmen import limits
 from culmen.families.density import Moments
 from culmen.families.registry import measured_columns
-from culmen.model.model import Model
 from culmen.model.term import Term
 from culmen.model.transforms import Lookup, Power, Transform
-from culmen.tables.values import Columns
+from culmen.tables.batch import members
+from culmen.tables.values import Columns, Values
+
+if TYPE_CHECKING:
+    from culmen.model.model import Model
 
 _ORDERS, _NODES = 16, 48
 """Of the Hermite series of a transformed column, and of the quadrature that finds it."""
 
 
-def _draw(model: Model, c: int, count: int, rng: np.random.Generator) -> np.ndarray:
+def _draw(
+    model: Model, c: int, count: int, rng: np.random.Generator, given: np.ndarray | None = None
+) -> np.ndarray:
     rows = np.full((count, len(model.schema.names)), np.nan)
     for term in model.terms:
-        if term.describes:
+        if not term.describes:
+            continue
+        if given is None:
             rows[:, term.index] = term.density.sample(c, count, rng)
-            for j, transform in zip(term.columns, term.transforms or (), strict=False):
-                assert isinstance(transform, Power)
-                rows[:, j] = transform.inverse(rows[:, j])
+        else:
+            known = term.inputs(Columns.of_matrix(given[None])).dense()[0]
+            rows[:, term.index] = term.density.sample_given(c, known, count, rng)
+        for j, transform in zip(term.columns, term.transforms or (), strict=False):
+            assert isinstance(transform, Power)
+            rows[:, j] = transform.inverse(rows[:, j])
+    if given is not None:
+        rows = np.where(np.isnan(given), rows, given)
     for term in model.terms if model.indicators else ():
         if term.transforms is not None:
-            _follow_categories(term, c, rows, rng)
+            _follow_categories(term, c, rows, rng, given)
     rows[:, list(model.blind_columns(c))] = np.nan
     return rows
 
 
-def _follow_categories(term: Term, c: int, rows: np.ndarray, rng: np.random.Generator) -> None:
+def _follow_categories(
+    term: Term, c: int, rows: np.ndarray, rng: np.random.Generator, given: np.ndarray | None
+) -> None:
     """Draw the numbers again, given the categories, under a joint term of both."""
     joint = term.density.joint
     assert joint is not None and term.transforms is not None
-    coded = np.array([isinstance(transform, Lookup) for transform in term.transforms])
+    held = np.array([isinstance(transform, Lookup) for transform in term.transforms])
+    held |= given is not None and ~np.isnan(given[term.index])
     matrix = joint.covariance[0 if joint.shared else c]
-    slopes = np.linalg.solve(matrix[np.ix_(coded, coded)], matrix[np.ix_(coded, ~coded)])
-    free, given = (
+    slopes = np.linalg.solve(matrix[np.ix_(held, held)], matrix[np.ix_(held, ~held)])
+    free, cells = (
         term.density.sample(c, len(rows), rng),
         term.inputs(Columns.of_matrix(rows)).dense(),
     )
-    rows[:, term.index[~coded]] = free[:, ~coded] + (given - free)[:, coded] @ slopes
+    rows[:, term.index[~held]] = free[:, ~held] + (cells - free)[:, held] @ slopes
 
 
 def sample(model: Model, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """New rows and their class codes. Columns that the model leaves out are gaps."""
     codes = rng.choice(len(model.classes), count, p=model.priors)
-    rows = np.empty((count, len(model.schema.names)))
-    order = np.argsort(codes, kind="stable")
-    edges = np.searchsorted(codes[order], np.arange(len(model.classes) + 1))
-    for c in np.flatnonzero(np.diff(edges)):
-        rows[order[edges[c] : edges[c + 1]]] = _draw(model, int(c), edges[c + 1] - edges[c], rng)
-    return rows, codes
+    return rows_of(model, codes, rng), codes
+
+
+def rows_of(
+    model: Model, codes: np.ndarray, rng: np.random.Generator, given: np.ndarray | None = None
+) -> np.ndarray:
+    """A new row of each of these classes; or else the gaps of the row `given`, filled anew."""
+    rows = np.empty((len(codes), len(model.schema.names)))
+    for c, places in enumerate(members(codes, len(model.classes))):
+        if len(places):
+            rows[places] = _draw(model, c, len(places), rng, given)
+    return rows
+
+
+def distances(model: Model, values: Values) -> np.ndarray:
+    """Mahalanobis distances (rows, classes) over the measurements; NaN if there are none."""
+    squares, measured = np.zeros((len(model.classes), values.count)), np.zeros(values.count)
+    for term in model.terms:
+        if term.describes and (found := term.density.distances(term.inputs(values))):
+            squares, measured = squares + found[0], measured + found[1]
+    return np.where(measured > 0, np.sqrt(squares), np.nan).T
 
 
 def means(model: Model) -> np.ndarray:
@@ -66,7 +98,7 @@ def means(model: Model) -> np.ndarray:
             for c in range(len(out)):
                 out[c, term.index] = parts.share[parts.of(c)] @ parts.series[0, parts.of(c)]
     # A summary also knows the columns that the model leaves out.
-    for family, block in (model.learned or {}).items():
+    for family, block in model.plain.items():
         if (known := block.means()) is not None:
             columns = list(model.schema.groups.get(family, ()))
             known = known[:, : len(columns)]

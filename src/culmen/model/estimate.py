@@ -18,7 +18,7 @@ from culmen.model.extent import by_name
 from culmen.model.gaps import review_gaps
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
-from culmen.model.reserve_check import checked_tally
+from culmen.model.reserve_check import checked_tallies
 from culmen.model.summary import Summary
 from culmen.model.term import StandIns, Term
 from culmen.model.transforms import Transform
@@ -116,7 +116,7 @@ def estimate(
     )
     if reserve is None or recipe.kind == "auto":
         return model
-    return replace(model, calibration=Calibration(lambda: checked_tally(model, reserve)))
+    return replace(model, calibration=Calibration(lambda: checked_tallies(model, reserve)))
 
 
 def _with_spares(found: Estimate) -> np.ndarray:

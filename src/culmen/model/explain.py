@@ -13,6 +13,7 @@ from culmen.families.density import ATYPICAL
 from culmen.families.registry import composition_columns, measured_columns
 from culmen.kernels.threads import spans
 from culmen.model.decide import STATUSES, verdicts
+from culmen.model.specimen import MOST_SHOWN, Candidate, Specimen
 from culmen.model.term import Term
 from culmen.tables.cells import is_a, is_gap
 from culmen.tables.convert import Mismatches, scoring_values
@@ -21,10 +22,12 @@ from culmen.tables.schema import Label, find, match
 from culmen.tables.values import NOT_GIVEN, Columns, are_blank
 from culmen.text.document import Section, Table
 from culmen.text.render import Printable
+from culmen.text.words import short_names
 
 if TYPE_CHECKING:
     from culmen.model.model import Model
 
+BLANK = "(blank)"
 _CELLS = 1 << 20
 """Cells of the rows that are built from one row at a time."""
 
@@ -64,6 +67,7 @@ class BayesTable(Printable):
     """For an atypical row, the measurements without which it would fit a class."""
     relative: bool
     """Whether likelihoods are weighted evidence, scaled to 1 for the best class, not densities."""
+    specimen: Specimen
 
     line_width = None
     table_indent = ""
@@ -75,6 +79,26 @@ class BayesTable(Printable):
     @property
     def likeliest(self) -> Label:
         return self.classes[int(self.posterior.argmax())]
+
+    @property
+    def ranking(self) -> tuple[Candidate, ...]:
+        """The classes, likeliest first, each with its interval, distance and typicality."""
+        return self.specimen.ranking
+
+    @property
+    def expected_accuracy(self) -> float:
+        """How often a row with just these measurements is called right."""
+        return self.specimen.expected_accuracy
+
+    @property
+    def gains(self) -> dict[str, float]:
+        """For each of `next`, the bits of doubt that it is expected to remove."""
+        return dict(self.specimen.gains)
+
+    @property
+    def next(self) -> list[str]:
+        """The unmeasured columns, first the one that is expected to settle the most."""
+        return list(self.specimen.gains)
 
     @property
     def verdict(self) -> str:
@@ -124,11 +148,38 @@ class BayesTable(Printable):
             "status": self.status,
             "typicality": self.typicality,
             "out_of_line": list(self.out_of_line),
+            "ranking": [
+                {"class": label}
+                | {
+                    key: x if x == x else None
+                    for key, x in zip(Candidate._fields[1:], figures, strict=True)
+                }
+                for label, *figures in self.ranking
+            ],
+            "expected_accuracy": self.expected_accuracy,
+            "next": self.next,
+            "gains": self.gains,
         }
 
     def sections(self) -> list[Section]:
-        head, *rows = self.rows()
-        return [[Table.of(head, rows, 2)], [self.verdict]]
+        if len(self.classes) <= MOST_SHOWN:
+            head, *rows = self.rows()
+            steps: Section = [Table.of(head, rows, 2)]
+        else:
+            steps = [
+                "The probability of the likeliest classes after each measurement:",
+                self._path(),
+            ]
+        advice = [] if self.status == "atypical" else self.specimen.advice(self.status != "no_data")
+        return [steps, [self.specimen.table()] if self.steps else [], [self.verdict, *advice]]
+
+    def _path(self) -> Table:
+        shown = np.argsort(-self.posterior, kind="stable")[:MOST_SHOWN]
+        stages = [("(prior)", self.prior), *((step.title, step.posterior) for step in self.steps)]
+        rows = [[title, *(f"{p:.3f}" for p in chances[shown])] for title, chances in stages]
+        return Table.of(
+            ["measurement", *short_names([self.classes[c] for c in shown]).values()], rows
+        )
 
 
 def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
@@ -205,13 +256,14 @@ def explain(model: Model, row: Any) -> BayesTable:
             steps.append(Step(name, value, prior, change - relative * change.max(), posterior))
             prior, before = posterior, after
     culprits = _out_of_line(model, values) if status == "atypical" else ()
+    fit = status, float(typicality), culprits
     return BayesTable(
-        model.classes, model.priors, tuple(steps), status, float(typicality), culprits, relative
+        model.classes, model.priors, tuple(steps), *fit, relative, Specimen(model, values)
     )
 
 
 def _shown(value: float, levels: Sequence[str] | None) -> float | str:
-    return "(blank)" if value != value else value if levels is None else levels[int(value)]
+    return BLANK if value != value else value if levels is None else levels[int(value)]
 
 
 def _is_weighted(term: Term) -> bool:

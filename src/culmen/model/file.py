@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from culmen import limits
 from culmen.atomic import replacing
@@ -17,7 +18,7 @@ from culmen.families.base import expect
 from culmen.families.recipe import Kind
 from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL, AnySummary, family_of
 from culmen.model import indicators
-from culmen.model.calibration import MARKS, Calibration
+from culmen.model.calibration import MARKS, Calibration, Tallies
 from culmen.model.extent import Extent, by_name
 from culmen.model.grouped import Fitted, Grouped
 from culmen.model.model import Model
@@ -41,17 +42,20 @@ class _Document(Record, frozen=True, omit_defaults=True):
 
 
 def _to_list(value: np.ndarray | Calibration) -> Any:
-    array = value.tally if isinstance(value, Calibration) else value
-    whole = (abs(array) < 2**53).all() and (array == np.rint(array)).all()
-    return (array.astype(np.int64) if whole else array).tolist()
+    if isinstance(value, Calibration):
+        return value.tallies if value.confusion else _to_list(value.tally)
+    whole = (abs(value) < 2**53).all() and (value == np.rint(value)).all()
+    return (value.astype(np.int64) if whole else value).tolist()
 
 
 def _from_list(kind: type, value: Any) -> np.ndarray | Calibration:
+    if kind is Calibration:
+        fields = value if isinstance(value, dict) else {"tally": value}
+        return Calibration(msgspec.convert(fields, Tallies, dec_hook=_from_list))
     array = np.array(value)
     if array.dtype.kind not in "if":
         raise ValueError("Expected an array of numbers")
-    array = array.astype(np.float64)
-    return Calibration(array) if kind is Calibration else array
+    return array.astype(np.float64)
 
 
 def _readable(text: bytes) -> bytes:
@@ -64,9 +68,17 @@ def _readable(text: bytes) -> bytes:
     )
 
 
+def _as_stored(model: Model) -> Model:
+    """Without the terms that follow from its blend, or from the rule that it borrows."""
+    if model.size:
+        return replace(model, terms=(), calibration=None)
+    return replace(model, terms=()) if model.blend else model
+
+
 def save(model: Fitted, path: str | os.PathLike[str]) -> None:
-    model = model.with_members(lambda m: m if m.blend is None else replace(m, terms=()))
+    model = model.with_members(_as_stored)
     if isinstance(model, Grouped):
+        model = replace(model, shared=model.shared and _as_stored(model.shared))
         document = _Document(FORMAT, VERSION, grouped=model)
     else:
         document = _Document(FORMAT, VERSION, model)
@@ -103,8 +115,11 @@ def load(path: str | os.PathLike[str]) -> Fitted:
         if model is None or (document.model and document.grouped):
             raise ValueError("it needs either `model` or `grouped`")
         with np.errstate(all="ignore"):
-            model = model.with_members(_checked)
+            shared = document.grouped.shared if document.grouped else None
+            shared = shared and _checked(shared)
+            model = model.with_members(partial(_checked, shared=shared))
             if isinstance(model, Grouped):
+                model = replace(model, shared=shared)
                 _check_grouped(model)
     except (ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
         raise DataError(
@@ -125,19 +140,27 @@ def _check_grouped(grouped: Grouped) -> None:
     groups, columns = grouped.groups, set(grouped.columns)
     if not groups or list(groups) != sorted(set(groups)) or len(groups) != len(grouped.models):
         raise ValueError("groups must be distinct and in order, with a model for each")
-    if grouped.by not in columns or len(columns) != len(grouped.columns):
+    if not columns >= set(grouped.by_columns) or len(columns) != len(grouped.columns):
         raise ValueError("`columns` must be distinct, and hold `by`")
+    if {len(key) for key in grouped.keys} != {len(set(grouped.by_columns))} or not grouped.keys[0]:
+        raise ValueError("each group needs a level of each column of `by`")
     sort_classes(grouped.classes)
     families = dict(zip(grouped.schema.names, grouped.schema.families, strict=True))
-    del families[grouped.by]
+    families = {name: families[name] for name in families.keys() - grouped.by_columns}
     for model in grouped.models:
         if tuple(families.get(name) for name in model.schema.names) != model.schema.families:
             raise ValueError("the groups' models disagree about their columns")
 
 
-def _checked(model: Model) -> Model:
-    """With its terms, if it is a blend. Kernels trust shapes, so every one is checked here."""
+def _checked(model: Model, shared: Model | None = None) -> Model:
+    """With the terms that `save` left out. Kernels trust shapes, so every one is checked here."""
     _check(model)
+    if (size := model.size) is not None:
+        outline = model.classes, astuple(model.schema)
+        if not shared or model.terms or outline != (shared.classes, astuple(shared.schema)):
+            raise ValueError("a model with a `size` must match `shared`, and have no terms")
+        size.check(model.schema)
+        model = replace(model, terms=size.terms(shared.terms), calibration=shared.calibration)
     if (blend := model.blend) is not None:
         if model.terms or model.recipe.kind != "auto":
             raise ValueError("only the default model has a `blend`, in place of its terms")
@@ -172,6 +195,8 @@ def _check(model: Model) -> None:
         raise ValueError("`priors` must sum to 1, and `counts` to more than 0")
     if model.calibration is not None:
         expect("calibration", model.calibration.tally, (2, len(MARKS)), 0.0)
+        if confusion := model.calibration.confusion:
+            confusion.check(classes)
     for group in model.unmeasured:
         fits = group.columns and set(group.columns) <= set(range(width))
         if not fits or not set(group.classes) < set(range(classes)):

@@ -21,6 +21,7 @@ from culmen.model.recipe import resolve_priors, set_priors, user_priors
 from culmen.tables.batch import conformed, members
 from culmen.tables.cells import is_a, is_gap, level_text
 from culmen.tables.frames import open_table
+from culmen.tables.grouping import by_columns, group_codes, joined_name, name_parts
 from culmen.tables.labels import sort_classes
 from culmen.tables.schema import Label, Record, Schema, find, match
 from culmen.tables.values import Columns, Values
@@ -53,6 +54,17 @@ class Grouped(Record, frozen=True):
     columns: tuple[str, ...]
     """The training table's columns in order, `by` among them."""
     notes: tuple[str, ...] = ()
+    shared: Model | None = None
+    """The rule that the models with a `size` borrow."""
+
+    @cached_property
+    def by_columns(self) -> tuple[str, ...]:
+        return by_columns(self.by, self.columns)
+
+    @cached_property
+    def keys(self) -> list[tuple[str, ...]]:
+        """For each group, its level of each of `by_columns`."""
+        return [name_parts(group, len(self.by_columns) > 1) for group in self.groups]
 
     @cached_property
     def classes(self) -> tuple[Label, ...]:
@@ -72,8 +84,8 @@ class Grouped(Record, frozen=True):
     @cached_property
     def schema(self) -> Schema:
         """The column `by`, and every column and level that any group's model has."""
-        families: dict[str, str] = {self.by: CATEGORICAL.name}
-        levels = {self.by: set(self.groups)}
+        families: dict[str, str] = dict.fromkeys(self.by_columns, CATEGORICAL.name)
+        levels = {name: {key[i] for key in self.keys} for i, name in enumerate(self.by_columns)}
         for model in self.models:
             families.update(zip(model.schema.names, model.schema.families, strict=True))
             for name, known in model.schema.levels.items():
@@ -107,10 +119,13 @@ class Grouped(Record, frozen=True):
 
     def route(self, values: Values) -> Iterator[tuple[Model, np.ndarray, Values]]:
         """Each group's model, the positions of its rows, and those rows as the model takes them."""
-        column = values.select(np.array([self.schema.names.index(self.by)]))
-        if isinstance(column, Columns) and column.absent.all():
-            raise DataError(f"The table lacks {self.by!r}, which says whose model each row gets.")
-        found = members(column.dense()[:, 0], len(self.groups))
+        for name in self.by_columns:
+            column = values.select(np.array([self.schema.names.index(name)]))
+            if isinstance(column, Columns) and column.absent.all():
+                raise DataError(f"The table lacks {name!r}, which says whose model each row gets.")
+        codes, keys = group_codes(values, self.schema, self.by)
+        index = {group: code for code, group in enumerate(self.groups)}
+        found = members(np.array([*(index.get(key, -1) for key in keys), -1])[codes], len(index))
         for model, rows in zip(self.models, found, strict=True):
             if len(rows):
                 yield model, rows, conformed(values.take(rows), self.schema, model.schema)
@@ -172,13 +187,19 @@ class Grouped(Record, frozen=True):
     def explain(self, row: Any) -> BayesTable:
         """Explain one row, which must name its group, by that group's model."""
         cells = self._cells(row)
-        group = cells.pop(self.by, None)
-        if is_gap(group):
-            raise DataError(f"Give {self.by!r} too: there is a model for {listing(self.groups)}.")
-        code = self.schema.level_code(self.by, level_text(group))
-        if code < 0:
-            code = find(level_text(group), self.groups, f"model for {self.by}", prefix=True)
-        model = self.models[code]
+        key = []
+        for name in self.by_columns:
+            if is_gap(level := cells.pop(name, None)):
+                raise DataError(f"Give {name!r} too: there is a model for {listing(self.groups)}.")
+            levels, code = self.schema.levels[name], self.schema.level_code(name, level_text(level))
+            if code < 0:
+                code = find(level_text(level), levels, f"model for {name}", prefix=True)
+            key.append(levels[code])
+        if tuple(key) not in self.keys:
+            raise DataError(
+                f"There is no model for {joined_name(key)!r}, only for {listing(self.groups)}."
+            )
+        model = self.models[self.keys.index(tuple(key))]
         return explain(model, {name: cells[name] for name in cells if name in model.schema.names})
 
     def _cells(self, row: Any) -> dict[str, Any]:

@@ -32,6 +32,7 @@ from culmen.model.faults import find_fault
 from culmen.model.indicators import Indicators
 from culmen.model.posterior import Draws
 from culmen.model.recipe import resolve_priors, set_priors
+from culmen.model.size import Size
 from culmen.model.summary import Summary
 from culmen.model.term import Term, blank_columns
 from culmen.model.transforms import UNCHANGED, Power
@@ -79,6 +80,8 @@ class Model(Record, frozen=True):
     calibration: Calibration | None = None
     blend: Blend | None = None
     """What a default model's terms follow from. A file holds this in their place."""
+    size: Size | None = None
+    """For a group that borrows its rule. A file holds this in place of its terms."""
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -131,6 +134,16 @@ class Model(Record, frozen=True):
     @property
     def summary(self) -> Summary | None:
         return None if self.learned is None else self.summary_of(self.learned)
+
+    @property
+    def cut_error(self) -> float:
+        """The standard error that a group's uncertain size gives to all its log odds."""
+        return self.size.cut_error if self.size else 0.0
+
+    @property
+    def case_counts(self) -> np.ndarray:
+        """The independent cases behind each class."""
+        return self.counts if self.cases is None else self.cases
 
     @property
     def plain(self) -> dict[str, AnySummary]:
@@ -211,6 +224,7 @@ class Model(Record, frozen=True):
             unmeasured=tuple(unmeasured),
             learned=None,
             blend=None,
+            size=None,
         )
 
     def posterior(
@@ -231,7 +245,7 @@ class Model(Record, frozen=True):
 
     def intervals(self, values: Values, level: float, n_jobs: int | None = None) -> np.ndarray:
         """A credible interval for each probability, as (rows, classes, 2)."""
-        return Draws.of(self, level).intervals(values, n_jobs)
+        return Draws.for_rows(self, level, values).intervals(values, n_jobs)
 
     def likeliest(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """The index of each row's most probable class."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from culmen.kernels import order
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import serial_blas, spans, spread
 from culmen.model.term import Term, offset_term
-from culmen.tables.values import SparseRows, Values
+from culmen.tables.values import Columns, SparseRows, Values
 
 if TYPE_CHECKING:
     from culmen.model.model import Model
@@ -42,51 +43,75 @@ def check_level(level: Any) -> None:
 
 
 class Draws:
-    """Enough draws of a model for an interval at `level`. Iterating gives each as a `Model`."""
+    """Enough draws of a model for an interval at `level`. Iterating gives each as a `Model`.
 
-    def __init__(self, model: Model, level: float) -> None:
+    If rows will have only the `present` columns, only the covariance of those is drawn.
+    """
+
+    def __init__(self, model: Model, level: float, present: np.ndarray | None = None) -> None:
         check_level(level)
+        if present is not None:
+            model = replace(model, terms=tuple(term.only(present) for term in model.terms))
         wanted = math.ceil(2 * _BEYOND / (1 - level) - 1.001)
-        self._model, self._count = model, min(max(wanted, _FEWEST_DRAWS), _MOST_DRAWS)
+        self._count = min(max(wanted, _FEWEST_DRAWS), _MOST_DRAWS)
         self._rank = max(round((self._count + 1) * (1 - level) / 2), 1)
         """Of the draw at each end. A further draw falls between those two as often as `level`."""
-        rows = model.counts if model.cases is None else model.cases
+        self._model, rows = model, model.case_counts
         worth = rows / np.maximum(model.counts, 1e-300)
         self._cases = Cases(model.observed * worth[:, None], float(rows.sum() / model.counts.sum()))
-        self._kept: list[Model] | None = None
-        if self._count * sum(term.density.size for term in model.terms) <= _KEPT_NUMBERS:
-            with serial_blas():
-                self._kept = list(self)
 
     @staticmethod
-    def of(model: Model, level: float) -> Draws:
+    def for_rows(model: Model, level: float, values: Values) -> Draws:
         """The last ones are kept beside the model, since each part of a table asks for them."""
         check_level(level)
-        last: tuple[float, Draws] | None = model.cache.get("draws")
-        if last is None or last[0] != level:
-            model.cache["draws"] = last = level, Draws(model, level)
+        head = values.slice(0, 0)
+        present = np.flatnonzero(~head.absent) if isinstance(head, Columns) else None
+        key = level, None if present is None else present.tobytes()
+        last: tuple[Any, Draws] | None = model.cache.get("draws")
+        if last is None or last[0] != key:
+            model.cache["draws"] = last = key, Draws(model, level, present)
         return last[1]
+
+    @cached_property
+    def _kept(self) -> list[Model] | None:
+        if self._count * sum(term.density.size for term in self._model.terms) > _KEPT_NUMBERS:
+            return None
+        with serial_blas():
+            return list(map(self._draw, range(self._count)))
 
     def __iter__(self) -> Iterator[Model]:
         return iter(self._kept) if self._kept else map(self._draw, range(self._count))
+
+    def refits(self, count: int) -> Iterator[Model]:
+        """Draws of the densities' parameters alone, with no allowance for bias or a wrong shape."""
+        model = self._model
+        for index in range(count):
+            terms = map(self._term, model.terms, self._streams(index))
+            yield model if model.is_given else replace(model, terms=tuple(terms))
+
+    def _streams(self, index: int) -> list[np.random.Generator]:
+        """For each term. The default model's learnt from the same cells, and so err together."""
+        model = self._model
+        seed = [model.recipe.random_state, index, 1]
+        if model.recipe.kind != "auto":
+            return [np.random.default_rng(seed)] * len(model.terms)
+        return [np.random.default_rng(seed) for _ in model.terms]
 
     def _draw(self, index: int) -> Model:
         model = self._model
         if model.is_given:
             return model
-        seed = [model.recipe.random_state, index]
-        rng, misfit = np.random.default_rng(seed), 0.0
+        rng, misfit = np.random.default_rng([model.recipe.random_state, index]), 0.0
         if model.recipe.kind == "auto":
             errors = model.calibration.tally[1].sum() if model.calibration else 0.0
             slope, misfit = np.array([_SLOPE, _MISFIT]) * (errors + _SPARE_ERRORS) ** -_FADING
-            factor = math.exp(rng.normal(0, slope))
-            # Its terms learnt from the same rows, so they err together.
-            terms = [self._term(t, np.random.default_rng([*seed, 1]), factor) for t in model.terms]
+            factors = [math.exp(rng.normal(0, slope))] * len(model.terms)
         else:
-            terms = [self._term(term, rng, self._discount(term, rng)) for term in model.terms]
-        if misfit and len(model.used):
-            errors = rng.normal(0, misfit, len(model.classes))
-            terms.append(offset_term(tuple(model.used.tolist()), errors))
+            factors = [self._discount(term, rng) for term in model.terms]
+        terms = list(map(self._term, model.terms, self._streams(index), factors))
+        if (spread := math.hypot(misfit, model.cut_error / math.sqrt(2))) and len(model.used):
+            offset = rng.normal(0, spread, len(model.classes))
+            terms.append(offset_term(tuple(model.used.tolist()), offset))
         return replace(model, terms=tuple(terms))
 
     def _discount(self, term: Term, rng: np.random.Generator) -> float:
@@ -95,7 +120,7 @@ class Draws:
         Draws around the estimate share that fault, and from few rows would miss the truth. So each
         has it taken off to a random power, of mean 1.
         """
-        if (found := term.density.degrees_of_freedom()) is None:
+        if not term.weight or (found := term.density.degrees_of_freedom()) is None:
             return 1.0
         df = max(float(found[0].min()) * min(self._cases.worth, 1.0), 1.0)
         seen = self._cases.seen[:, term.index]

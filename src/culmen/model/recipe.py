@@ -48,6 +48,7 @@ def set_priors(recipe: Recipe, priors: Any) -> Recipe:
         return replace(
             recipe, priors="frequency" if priors is None else "uniform", prior_classes=None
         )
+    priors = getattr(priors, "priors", priors)  # As estimated shares have.
     if is_labelled(priors):
         priors = dict(priors.items())
     names = None

@@ -29,21 +29,23 @@ class Reserve(NamedTuple):
     batches: tuple[Batch, ...]
     rates: tuple[float, ...]
     rows: int
+    size: int
+    """How many are wanted."""
 
     @staticmethod
-    def of(batch: Batch) -> Reserve:
-        count, size = batch.values.count, _size(batch)
+    def of(batch: Batch, size: int | None = None) -> Reserve:
+        count, size = batch.values.count, size or _size(batch)
         if count > size and (labelled := batch.codes >= 0).sum() < count:
             rows = np.flatnonzero(labelled)
             count, rows = len(rows), rows[scattered(len(rows), size)]
         else:
             rows = scattered(count, size)
-        return Reserve((batch.take(rows),), (len(rows) / max(count, 1),), len(rows))
+        return Reserve((batch.take(rows),), (len(rows) / max(count, 1),), len(rows), size)
 
     def merge(self, other: Reserve) -> Reserve:
         both = self.batches + other.batches, self.rates + other.rates, self.rows + other.rows
-        merged = Reserve(*both)
-        return merged.thinned() if merged.rows > 2 * _size(self.batches[0]) else merged
+        merged = Reserve(*both, self.size)
+        return merged.thinned() if merged.rows > 2 * self.size else merged
 
     def labelled(self, classes: tuple[Label, ...]) -> list[Batch]:
         """The rows that have some weight in one of `classes`."""
@@ -56,7 +58,7 @@ class Reserve(NamedTuple):
 
     def thinned(self) -> Reserve:
         """With every row of the whole table equally likely to be in it, in few batches."""
-        counts, size = [batch.values.count for batch in self.batches], _size(self.batches[0])
+        counts, size = [batch.values.count for batch in self.batches], self.size
         if len(counts) == 1 or not self.rows:
             return self
         rates = np.array([rate or 1.0 for rate in self.rates])
@@ -66,4 +68,4 @@ class Reserve(NamedTuple):
         kept = [batch.take(np.flatnonzero(won)) for batch, won in each if won.any()]
         if not any(isinstance(batch.values, SparseRows) for batch in kept):
             kept = [concatenated([replace(batch, weights=batch.row_weights) for batch in kept])]
-        return Reserve(tuple(kept), (rate,) * len(kept), int((lots < rate).sum()))
+        return Reserve(tuple(kept), (rate,) * len(kept), int((lots < rate).sum()), size)

@@ -67,8 +67,12 @@ class Summary(Record, frozen=True):
         counts = placed(self.counts, placement.classes)
         extremes = self.extremes and self.extremes.place(placement.classes)
         slack = None if self.slack is None else placed(self.slack, placement.classes)
+        checked = self.calibration
         return replace(
             self,
+            calibration=checked and checked.of_other_classes()
+            if classes != self.classes
+            else checked,
             schema=schema,
             classes=classes,
             counts=counts,
@@ -101,7 +105,7 @@ class Summary(Record, frozen=True):
         extremes, extent = _both(first.extremes, second.extremes), _both(self.extent, other.extent)
         counts, slacks = first.counts + second.counts, (first.slack, second.slack)
         slack = np.sum(some, axis=0) if (some := [s for s in slacks if s is not None]) else None
-        checks = _both(self.reserve, other.reserve), _both(self.calibration, other.calibration)
+        checks = _both(self.reserve, other.reserve), _both(first.calibration, second.calibration)
         return Summary(schema, classes, counts, blocks, coding, extremes, extent, slack, *checks)
 
     def pruned(self, least: float = 0.0) -> Summary:

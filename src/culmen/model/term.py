@@ -142,6 +142,15 @@ class Term(Record, frozen=True):
         spare = self.stand_ins and replace(self.stand_ins, term=self.stand_ins.term.moved(places))
         return replace(self, columns=tuple(places[j] for j in self.columns), stand_ins=spare)
 
+    def only(self, present: np.ndarray) -> Term:
+        """For rows that have no columns but these, the term with a covariance of no others."""
+        places, joint = np.flatnonzero(np.isin(self.index, present)), self.density.joint
+        if joint is None or self.stand_ins or not 0 < len(places) < len(self.columns):
+            return self
+        transforms = self.transforms and tuple(self.transforms[i] for i in places)
+        columns = tuple(self.index[places].tolist())
+        return replace(self, columns=columns, density=joint.marginal(places), transforms=transforms)
+
     def check(self, classes: int, width: int) -> None:
         if not self.columns or min(self.columns) < 0 or max(self.columns) >= width:
             raise ValueError("a term names a column that the model lacks")

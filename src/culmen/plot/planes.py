@@ -13,7 +13,8 @@ from matplotlib.patches import Patch
 from culmen.errors import DataError
 from culmen.families.density import ATYPICAL
 from culmen.families.family import POSITIVE
-from culmen.model.certainty import check_certainty, log_odds, required_odds
+from culmen.model.calibration import log_odds
+from culmen.model.certainty import check_certainty, required_odds
 from culmen.model.decide import verdicts
 from culmen.plot import fitted, style
 from culmen.plot.subject import CROWD, MOST_POINTS, Subject, thinned

@@ -11,10 +11,11 @@ from culmen.errors import DataError
 from culmen.families.recipe import Recipe
 from culmen.families.registry import NORMAL
 from culmen.fitting.plan import learn
+from culmen.model.explain import BLANK, BayesTable
 from culmen.plot import style
 from culmen.plot.curves import bin_edges, histogram
 from culmen.plot.planes import scatter
-from culmen.plot.subject import CROWD, Subject, extent
+from culmen.plot.subject import CROWD, Subject, extent, holding
 from culmen.study import canonical as analysis
 from culmen.tables.batch import Batch, compact
 from culmen.tables.values import Columns
@@ -30,6 +31,7 @@ def canonical(
     X: Any = None,
     y: Any = None,
     *,
+    point: Any = None,
     classes: Sequence[Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -37,7 +39,8 @@ def canonical(
 
     A linear model's scores are those of its `transform`. For any other, they come from a linear
     model of the same rows, and so they do if some class never had a column measured: such columns
-    are left out. Without `X`, the rows are drawn from the model.
+    are left out. Without `X`, the rows are drawn from the model. `point` marks a new row: an
+    explanation, or a mapping by column. Its unmeasured columns count as the others predict them.
     """
     subject = Subject(model, X, y, classes, kind="linear")
     if subject.asked is not None:
@@ -46,9 +49,10 @@ def canonical(
         subject.adopt_drawn()
     partly = [j for group in subject.model.unmeasured for j in group.columns]
     if subject.model.recipe.kind == "linear" and not any(map(subject.is_numeric, partly)):
-        found, rows = analysis.canonical(subject.model), subject.rows
+        found, columns = analysis.canonical(subject.model), list(range(len(subject.names)))
     else:
-        found, rows = _linear_stand_in(subject)
+        found, columns = _linear_stand_in(subject)
+    rows, new = subject.rows[:, columns], _marked(subject, point, found, columns)
     scores = found.scores(Columns.of_matrix(rows))[:, :2]
     scores[np.isnan(rows[:, found.term.index]).all(axis=1)] = np.nan
     means = dict(zip(found.model.classes, found.centroids[:, :2], strict=True))
@@ -61,17 +65,32 @@ def canonical(
     ]
     ax = style.canvas(ax)
     if len(names) == 1:
-        return _histograms(ax, subject, scores[:, 0], centres)
+        return _histograms(ax, subject, scores[:, 0], centres, new[0])
     style.name_axes(ax, *names)
-    ax.set(xlim=extent(scores[:, 0], subject.codes), ylim=extent(scores[:, 1], subject.codes))
+    limits = [holding(extent(scores[:, i], subject.codes), new[i]) for i in (0, 1)]
+    ax.set(xlim=limits[0], ylim=limits[1])
     if len(subject.shown) <= CROWD:
         for c, centre in centres.items():
             ax.plot(*centre, mec=style.INK, zorder=4, **subject.looks[c].dots(9))
-    return scatter(ax, subject, scores)
+    return scatter(ax, subject, scores, new)
 
 
-def _linear_stand_in(subject: Subject) -> tuple[analysis.Canonical, np.ndarray]:
-    """The analysis of a linear model, and the subject's rows as that model takes them."""
+def _marked(
+    subject: Subject, point: Any, found: analysis.Canonical, columns: list[int]
+) -> list[Any]:
+    """The first two scores of the new row, if there is one."""
+    if point is None:
+        return [None, None]
+    if isinstance(point, BayesTable):
+        point = {step.name: step.value for step in point.steps if step.value != BLANK}
+    cells = subject.model.explain(point).specimen.cells[columns]
+    if np.isnan(cells[found.term.index]).all():
+        raise DataError("point has none of the measurements that plot.canonical draws.")
+    return list(found.scores(Columns.of_matrix(cells[None]))[0, :2])
+
+
+def _linear_stand_in(subject: Subject) -> tuple[analysis.Canonical, list[int]]:
+    """The analysis of a linear model, and which of the subject's columns that takes."""
     rows, codes = subject.labelled
     # With nearly as many columns as rows, any labels at all would come out far apart.
     ranked, common = subject.ranked_columns(), subject.common_columns()
@@ -87,11 +106,15 @@ def _linear_stand_in(subject: Subject) -> tuple[analysis.Canonical, np.ndarray]:
     schema = NORMAL.schema([subject.names[j] for j in columns])
     values = Columns.of_matrix(rows[:, columns])
     batch = compact(Batch(schema, values, subject.model.classes, codes.astype(np.int32)))[0]
-    return analysis.canonical(learn(batch, Recipe("linear"))), subject.rows[:, columns]
+    return analysis.canonical(learn(batch, Recipe("linear"))), columns
 
 
 def _histograms(
-    ax: Axes, subject: Subject, scores: np.ndarray, centres: dict[int, np.ndarray]
+    ax: Axes,
+    subject: Subject,
+    scores: np.ndarray,
+    centres: dict[int, np.ndarray],
+    new: float | None,
 ) -> Axes:
     edges = bin_edges(scores, subject.codes)
     for c in subject.shown:
@@ -100,7 +123,10 @@ def _histograms(
         if c in centres:
             look = subject.looks[c].dots(9)
             ax.plot(centres[c], 0, mec=style.INK, zorder=4, clip_on=False, **look)
-    ax.set(xlim=(edges[0], edges[-1]), ylim=(0, 1.15 * ax.get_ylim()[1]))
+    entries = subject.entries()
+    if new is not None:
+        entries.append((ax.axvline(new, color=style.INK, lw=1, ls=":"), "new row"))
+    ax.set(xlim=holding((edges[0], edges[-1]), new), ylim=(0, 1.15 * ax.get_ylim()[1]))
     style.name_axes(ax, "Canonical score", "Density")
     off = int(((scores < edges[0]) | (scores > edges[-1])).sum())
-    return subject.finish(ax, subject.entries(), off)
+    return subject.finish(ax, entries, off)

@@ -145,11 +145,7 @@ class Subject:
         """The range of a column's rows, or else of the model's, widened to hold `point`."""
         has_rows = np.isfinite(self.rows[:, j]).any()
         rows, codes = (self.rows, self.codes) if has_rows else self.drawn
-        low, high = extent(rows[:, j], codes, 0.11)
-        if point is not None:
-            pad = 0.05 * (max(high, point) - min(low, point))
-            low, high = min(low, point - pad), max(high, point + pad)
-        return low, high
+        return holding(extent(rows[:, j], codes, 0.11), point)
 
     def is_numeric(self, j: int) -> bool:
         return self.names[j] not in self.model.schema.levels
@@ -287,3 +283,11 @@ class Subject:
         style.footnote(ax, [*self.notes, beyond])
         style.legend(ax, entries, below)
         return ax
+
+
+def holding(ends: tuple[float, float], point: float | None) -> tuple[float, float]:
+    """An axis's limits, widened to show `point`."""
+    if point is None:
+        return ends
+    pad = 0.05 * (max(ends[1], point) - min(ends[0], point))
+    return min(ends[0], point - pad), max(ends[1], point + pad)

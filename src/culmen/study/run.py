@@ -17,7 +17,7 @@ from culmen.fitting.fit import Census
 from culmen.fitting.groups import Key, class_totals, roster, split
 from culmen.fitting.plan import learn
 from culmen.fitting.sources import Source
-from culmen.model.certainty import calibration
+from culmen.model.calibration import Calibration
 from culmen.model.decide import are_typical
 from culmen.model.estimate import require_classes
 from culmen.model.grouped import Fitted, narrowed
@@ -153,10 +153,9 @@ class _Procedure:
         if self.whole and (refitted or not design.by_row):
             # The model's own check had met each row, or its subject's other rows.
             lean = ratio(priors * batch.row_weights.sum(), batch.class_weights())
-            weights = (
-                tested.row_weights * lean[tested.codes] * are_typical(model, tested, design.n_jobs)
-            )
-            checked = calibration(held.probabilities, tested.codes, weights)
+            rows = tested.codes, tested.row_weights * lean[tested.codes]
+            typical = are_typical(model, tested, design.n_jobs)
+            checked = Calibration.of(held.probabilities, priors, *rows, typical)
             model = structs.replace(model, calibration=checked)
         if tested.codes.min() < 0 or not batch.weights.all():
             _score_idle(model, tested, held.probabilities, design.n_jobs)

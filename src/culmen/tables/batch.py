@@ -145,3 +145,8 @@ def concatenated(batches: Sequence[Batch]) -> Batch:
         np.concatenate(subjects) if subjects else None,
         np.concatenate([batch.origins for batch in batches]),
     )
+
+
+def of_one_class(schema: Schema, values: Values, origin: int | np.ndarray = 0) -> Batch:
+    """Rows whose classes are unknown, for code that passes over labelled ones."""
+    return Batch(schema, values, (0,), np.zeros(values.count, np.int32), origin=origin)

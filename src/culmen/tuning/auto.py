@@ -10,7 +10,7 @@ import numpy as np
 from culmen.families.recipe import Recipe
 from culmen.kernels.threads import serial_blas
 from culmen.model.blended import TunedPlan
-from culmen.model.certainty import calibration
+from culmen.model.calibration import Calibration
 from culmen.model.components.blend import Blend
 from culmen.model.estimate import require_classes
 from culmen.model.recipe import resolve_priors
@@ -62,7 +62,8 @@ def tune(recipe: Recipe, batch: Batch, n_jobs: int | None = None) -> TunedPlan:
     notes = tuple(note for part in chosen for note in part.notes) + (veil.notes if veil else ())
     blend = Blend(components, stacked.offset, scale, notes, {})
     chances = validation.probabilities(stacked.scores(validation, validation.candidates))
-    checked = calibration(chances, validation.sample.codes, validation.judged_weights)
+    rows = validation.sample.codes, validation.judged_weights
+    checked = Calibration.of(chances, validation.sample.class_weights(), *rows)
     return TunedPlan(recipe, batch.schema, plain.classes, blend, _account(chosen), checked, veil)
 
 

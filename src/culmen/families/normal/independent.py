@@ -278,6 +278,9 @@ class ColumnMoments(BlockSummary, frozen=True, tag="column moments"):
     def means(self) -> np.ndarray:
         return np.where(self.observed > 0, self.mean, np.nan)
 
+    def variances(self) -> np.ndarray:
+        return ratio(self.squares, self.observed - 1)
+
     def suits(self, kind: Kind) -> bool:
         return kind == "naive"
 

@@ -224,6 +224,10 @@ class JointMoments(BlockSummary, frozen=True, tag="joint moments"):
     def means(self) -> np.ndarray:
         return np.where(self.observed > 0, self.mean, np.nan)
 
+    def variances(self) -> np.ndarray:
+        own = ratio(self.scatter.diagonal(0, 1, 2), self.df[:, None])
+        return np.broadcast_to(own, self.mean.shape)
+
     def opened(self) -> BlockSummary:
         from culmen.families.normal.em import OpenMoments
 

@@ -89,7 +89,14 @@ def fit(
         str | None, Option(metavar="COLUMN", help="How many cases each row stands for.")
     ] = None,
     by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Fit and compare a model for each value.")
+        list[str] | None, Option(metavar="COLUMNS", help="Fit and compare a model for each value.")
+    ] = None,
+    borrow: Annotated[
+        bool | None,
+        Option(
+            help="Let the groups of --by share a rule.  [default: auto chooses, others do not]",
+            show_default=False,
+        ),
     ] = None,
     groups: Annotated[
         str | None,
@@ -113,6 +120,8 @@ def fit(
         raise typer.BadParameter(
             "it needs --model naive, linear or quadratic.", None, None, "--estimate"
         )
+    if borrow and not by:
+        raise typer.BadParameter("it needs --by, which names the groups.", None, None, "--borrow")
     with guarded():
         from culmen.cli import arguments, fit
         from culmen.files.training import Choices
@@ -121,8 +130,10 @@ def fit(
         fit.run(
             tables,
             arguments.reading(sheet, encoding, missing, decimal),
-            Choices(target, *lists, weights, by, groups, literal or ()),
-            fit.Settings(model.value, priors, str(estimate or "unbiased"), select, scheduler),
+            Choices(target, *lists, weights, by or (), groups, literal or ()),
+            fit.Settings(
+                model.value, priors, str(estimate or "unbiased"), select, scheduler, borrow
+            ),
             fit.Outputs(output, report, json, context.obj),
         )
 
@@ -139,7 +150,14 @@ def predict(
         float,
         Option(metavar="P", min=0, max=1, help="Call a row only at this probability or more."),
     ] = 0.0,
-    priors: Priors = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="LEVEL", min=0.5, max=0.999, help="Add a credible interval, such as 0.95."),
+    ] = None,
+    priors: Annotated[
+        str | None,
+        Option(metavar="WEIGHTS", help="As for fit; or estimate, for this table's own shares."),
+    ] = None,
     costs: Annotated[
         str | None,
         Option("--costs", metavar="COSTS", help="TRUTH:CALL=COST,... or rows: '0,1;5,0'."),
@@ -161,9 +179,31 @@ def predict(
             model,
             tables,
             arguments.reading(sheet, encoding, missing, decimal),
-            predict.Settings(certainty, priors, costs, keep, scheduler),
+            predict.Settings(certainty, interval, priors, costs, keep, scheduler),
             output,
         )
+
+
+@app.command()
+def shares(
+    model: ModelFile,
+    tables: Tables,
+    interval: Annotated[
+        float, Option(metavar="LEVEL", min=0.5, max=0.999, help="Of the intervals.")
+    ] = 0.95,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    missing: Missing = None,
+    decimal: Mark = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Estimate what share of a table's rows is each class."""
+    with guarded():
+        from culmen.cli import arguments, shares
+
+        options = arguments.reading(sheet, encoding, missing, decimal)
+        shares.run(model, tables, options, interval, scheduler, json)
 
 
 @app.command()

@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     estimate: str
     select: int | None
     scheduler: str | None
+    borrow: bool | None
 
 
 class Outputs(NamedTuple):
@@ -49,12 +50,17 @@ def run(
             recipe = make_recipe(
                 cast(Kind, settings.kind), priors=priors, estimate=settings.estimate
             )
-            with connect(settings.scheduler) as client, table.naming():
+            with connect(settings.scheduler) as client, table.origins.naming():
                 rows = Stream(table, Layout(table.schema, table.by), None, client, source.small)
                 result = study(
-                    rows, recipe, groups=table.grouping, select=settings.select, target=table.target
+                    rows,
+                    recipe,
+                    groups=table.grouping,
+                    select=settings.select,
+                    target=table.target,
+                    borrow=settings.borrow,
                 )
-        lines, files = table.locate(result.batch.origins)
+        lines, files = table.origins.locate(result.batch.origins)
         result = replace(result, lines=lines, files=files)
         account = Account(table, result)
         found = account.to_dict() if out.as_json else None

@@ -116,7 +116,8 @@ class FixedClassifier(Classifier):
     def _summary(self) -> Summary:
         summary = self._learning.summary if "_learning" in vars(self) else self.model_.summary
         if summary is None:
-            raise DataError("A model made by from_params has no rows to add to. Fit one on data.")
+            what = "that borrows its rule" if self.model_.size else "made by from_params"
+            raise DataError(f"A model {what} has no rows to add to. Fit one on data.")
         return summary
 
     def _continue(self, summary: Summary) -> Self:

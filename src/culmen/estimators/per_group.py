@@ -147,7 +147,7 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         """A copy with other priors in every group. From `estimate_shares`, each gets its own."""
         other = copy.copy(self)
         if isinstance(priors, Shares):
-            other.model_ = priors.as_priors_of(self._fitted)
+            other.model_ = cast(Grouped, priors.as_priors_of(self._fitted))
             return other
         other.model_ = self._fitted.with_priors(priors)
         other.model = clone(self.model).set_params(priors=priors)

@@ -99,9 +99,8 @@ def evaluate(
     batch, by, columns = _reviewed_rows(model, X, y, sample_weight, groups, keep)
     inner = model.model if isinstance(model, PerGroup) else model
     source = Memory(batch.select(columns.kept), by, inner.n_jobs)
-    found = study(
-        source, inner._recipe(), groups=_grouping(groups), select=select, target=_name_of(y)
-    )
+    asked: dict[str, Any] = {"groups": _grouping(groups), "select": select, "target": _name_of(y)}
+    found = study(source, inner._recipe(), **asked, borrow=getattr(model, "borrow", False))
     found = replace(found, left_out=columns.left_out, column_notes=columns.notes)
     for note in found.notes:
         warn(note)
@@ -109,7 +108,7 @@ def evaluate(
     def evaluation(result: Study, fitted: Fitted) -> Evaluation:
         estimator = wrap(fitted)
         if isinstance(estimator, PerGroup):
-            estimator.set_params(model=clone(inner), by=model.by)
+            estimator.set_params(model=clone(inner), by=model.by, borrow=model.borrow)
         else:
             estimator.n_jobs, estimator._library = inner.n_jobs, library_of(X)
         parts = {key: evaluation(part, part.fitted) for key, part in result.parts.items()}

@@ -127,3 +127,32 @@ def blank_rows(frame: pl.DataFrame) -> np.ndarray:
         else:
             blank &= column.is_null().to_numpy()
     return blank
+
+
+class Origins:
+    """Each row's file and line as one number, which batches carry."""
+
+    _FILE_STEP = 1 << 40
+
+    def __init__(self) -> None:
+        self._files: dict[str, int] = {}
+
+    def of(self, chunk: Chunk) -> np.ndarray:
+        file = self._files.setdefault(chunk.places.file, len(self._files))
+        return chunk.places.lines.astype(np.int64) + file * self._FILE_STEP
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Restate a bad cell's origin as its file and line."""
+        try:
+            yield
+        except CellError as error:
+            file, line = divmod(error.row, self._FILE_STEP)
+            place = f"{list(self._files)[file]} {line}, column {error.column!r}"
+            raise DataError(f"{place}: {error.problem}") from None
+
+    def locate(self, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The line of each origin, and its file if there are several."""
+        which, lines = np.divmod(origins, self._FILE_STEP)
+        names = np.array([place.rpartition(",")[0] for place in self._files], object)
+        return lines, names[which] if len(names) > 1 else None

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from culmen.errors import CellError, DataError
+from culmen.errors import DataError
 from culmen.families.registry import CATEGORICAL, NORMAL
 from culmen.files import source as files
-from culmen.files.chunk import Chunk
+from culmen.files.chunk import Chunk, Origins
 from culmen.files.features import column_of, confirm, judge, pick, split_list, survey
 from culmen.files.kinds import Profile, profile, text_column
 from culmen.files.notation import NUMBER
@@ -22,6 +21,7 @@ from culmen.files.spelling import Labels, Spelling
 from culmen.tables.batch import Batch
 from culmen.tables.cells import Distinct, numbers
 from culmen.tables.convert import learn_levels
+from culmen.tables.grouping import name_of_by
 from culmen.tables.labels import NO_WEIGHTS, check_weights, label_codes, subject_names
 from culmen.tables.roles.review import Review, review
 from culmen.tables.roles.survey import Survey
@@ -30,7 +30,6 @@ from culmen.tables.values import Columns
 
 SURVEY_ROWS = 20_000
 """The rows of a large table from which the kinds of its columns are settled."""
-_FILE_STEP = 1 << 40
 _BYSTANDERS = 200
 """The most columns that are looked at, for the subjects that they may name, though not on offer."""
 _STRETCHES = 32
@@ -49,32 +48,34 @@ class Choices(NamedTuple):
     categorical: Sequence[str] = ()
     classes: Sequence[str] = ()
     weights: str | None = None
-    by: str | None = None
+    by: Sequence[str] = ()
     groups: str | None = None
     literal: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
         """Those that may be whole column names."""
-        roles = [self.target, self.weights, self.by, self.groups]
-        return [*filter(None, roles), *split_list([*self.features, *self.exclude])]
+        roles = [self.target, self.weights, self.groups, *self.by]
+        return [*filter(None, roles), *split_list([*self.by, *self.features, *self.exclude])]
 
 
 class Training:
     """Iterate over it, as often as need be, for batches of `by` and the features.
 
-    A row's origin stands for its file and line: see `locate` and `naming`.
+    A row's origin stands for its file and line: see `origins`.
     """
 
     def __init__(self, source: Files, choices: Choices) -> None:
         self.source, names = source, source.names
         self.target = names[find(choices.target, names)]
         self.independent = choices.groups == NO_GROUPS and match([NO_GROUPS], names) == [None]
-        self.weights, self.by, self.groups = (
+        self.weights, self.groups = (
             None if name is None else names[find(name, names)]
-            for name in (choices.weights, choices.by, None if self.independent else choices.groups)
+            for name in (choices.weights, None if self.independent else choices.groups)
         )
-        roles = [name for name in (self.target, self.weights, self.by, self.groups) if name]
+        self._by = [names[find(name, names)] for name in split_list(choices.by, names)]
+        self.by = name_of_by(self._by, names) if self._by else None
+        roles = [name for name in (self.target, self.weights, *self._by, self.groups) if name]
         if len(set(roles)) < len(roles):
             raise DataError("--target, --weights, --by and --groups each need a column of its own.")
         head = source.head(SURVEY_ROWS)
@@ -97,13 +98,13 @@ class Training:
         self._zero_is_gap: list[str] = []
         self._choose(self._spread(head), choices, categorical, roles)
         missing = head[0].notation.missing
-        spelt = [*self.categories, *filter(None, [self.by])]
+        spelt = [*self.categories, *self._by]
         self._spellings = {
             name: Spelling(survey(head, name).cast(pl.String), missing) for name in spelt
         }
         self.schema = self._schema()
         """With no levels: each batch has its own."""
-        self._files: dict[str, int] = {}
+        self.origins = Origins()
 
     def _spread(self, head: list[Chunk]) -> list[Chunk]:
         """The rows that show what the columns are: from all over a large table, if it is sorted."""
@@ -239,7 +240,7 @@ class Training:
                     )
 
     def _schema(self) -> Schema:
-        names = tuple(name for name in (self.by, *self.features) if name)
+        names = (*self._by, *self.features)
         families = tuple(
             (CATEGORICAL if name in self._spellings else NORMAL).name for name in names
         )
@@ -279,12 +280,10 @@ class Training:
         if column := self.groups or self.subjects:
             subjects = subject_names(chunk.text(column), count)
         classes, codes = self._labels(chunk)
-        file = self._files.setdefault(chunk.places.file, len(self._files))
         self.source.note(chunk.notes)
         schema = Schema(self.schema.names, self.schema.families, levels)
-        origin = chunk.places.lines.astype(np.int64) + file * _FILE_STEP
         values = Columns.of_arrays(arrays, count)
-        return Batch(schema, values, classes, codes, weights, subjects, origin)
+        return Batch(schema, values, classes, codes, weights, subjects, self.origins.of(chunk))
 
     def _labels(self, chunk: Chunk) -> tuple[tuple[Label, ...], np.ndarray]:
         found = _spelt(self.labels, chunk)
@@ -303,22 +302,6 @@ class Training:
                 f"--categorical {self.target!r}."
             )
         return label_codes(found._replace(values=[text and int(text) for text in found.values]))
-
-    @contextmanager
-    def naming(self) -> Iterator[None]:
-        """Restate a bad cell's origin as its file and line."""
-        try:
-            yield
-        except CellError as error:
-            file, line = divmod(error.row, _FILE_STEP)
-            place = f"{list(self._files)[file]} {line}, column {error.column!r}"
-            raise DataError(f"{place}: {error.problem}") from None
-
-    def locate(self, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The line of each origin, and its file if there are several."""
-        which, lines = np.divmod(origins, _FILE_STEP)
-        names = np.array([place.rpartition(",")[0] for place in self._files], object)
-        return lines, names[which] if len(names) > 1 else None
 
     def identifiers(self) -> dict[str, list[str | None]]:
         """The cells of the first two columns that name the rows of a small table."""

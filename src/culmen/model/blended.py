@@ -67,7 +67,8 @@ class TunedPlan:
         if (blend := model.blend) is None:
             raise DataError(
                 "This model does not hold what it needs to learn more: it is from a file of "
-                "format 1, or its columns were selected by position. Fit it again."
+                "format 1, its columns were selected by position, or it borrows its rule. Fit it "
+                "again."
             )
         plain = structs.replace(
             model.summary_of(blend.plain), counts=model.counts * blend.scale, slack=None

@@ -12,6 +12,7 @@ from culmen.families.categorical import LevelCounts
 from culmen.families.normal.independent import ColumnMoments
 from culmen.report import pictures, words
 from culmen.report.page import MOST_ROWS, Part
+from culmen.tables.grouping import by_columns
 from culmen.text.document import Bullets, Facts, Heading, Mark, Styled, Table
 from culmen.text.words import amount, number, percent, series, short_names
 
@@ -55,7 +56,7 @@ def used(
     left = "; ".join(f"{size:,} ({why})" for why, size in rows_out.items() if size)
     facts = [("Rows used", rows), ("Rows left out", left or "none")]
     facts.append(("Columns used", series(columns, 40) or "none"))
-    kept = {*columns, result.by}
+    kept = {*columns, *by_columns(result.by, batch.schema.names)}
     selected = any(part.selection for part in words.parts(result).values())
     idle = "not selected" if selected else "not used by the model"
     by_reason: dict[str, list[str]] = {}
@@ -77,8 +78,12 @@ def _classes(result: Study) -> Table:
     marks, fitted = words.marks(result, short=False), result.fitted
     rows: list[list[str | Mark]] = []
     for group, model in fitted.members.items():
+        counts = model.counts
+        if model.size:  # Its counts are those of all the groups.
+            part = result.parts.get(str(group))
+            counts = part.batch.with_classes(model.classes).class_weights() if part else 0 * counts
         for c, label in enumerate(model.classes):
-            rows.append([marks[label], amount(model.counts[c]), f"{model.priors[c]:#.3g}"])
+            rows.append([marks[label], amount(counts[c]), f"{model.priors[c]:#.3g}"])
             if group is not None:
                 rows[-1].insert(0, "" if c else group)
     size = "Weight" if len(result.batch.weights) and result.sample_of is None else "Rows"

@@ -57,7 +57,10 @@ def _model(result: Study) -> list[str]:
         f"from {series(columns) if 0 < len(columns) <= 12 else counted(len(columns), 'column')}, "
         f"using {_MODELS[recipe.kind]}, in culmen {__version__}."
     ]
-    if result.by:
+    if borrowers := result.borrowers:
+        groups = {name: part for name, part in groups.items() if not part.borrowers}
+        said += _sharing(result, borrowers)
+    elif result.by:
         said.append(
             f"A separate model was fitted for each {result.by}: {series(list(result.parts))}."
         )
@@ -72,7 +75,7 @@ def _model(result: Study) -> list[str]:
             settings.append(f"shrinkage {recipe.shrinkage:g}")
         if recipe.pooling:
             settings.append(f"pooling {recipe.pooling:g}")
-        if any(part.fitted.schema.levels for part in groups.values()):
+        if any(model.schema.levels for model in result.fitted.members.values()):
             settings.append(
                 f"independent categories with additive smoothing of {recipe.smoothing:g}"
             )
@@ -90,6 +93,21 @@ def _model(result: Study) -> list[str]:
     models = result.fitted.members.values()
     if telling := list(dict.fromkeys(m.schema.names[j] for m in models for j in m.telling)):
         said.append(f"Whether a value was missing counted as evidence for {series(telling)}.")
+    return said
+
+
+def _sharing(result: Study, borrowers: list[str]) -> list[str]:
+    own = [str(key) for key in result.fitted.members if key not in borrowers]
+    said = [
+        f"One rule was shared by each {result.by} ({series(borrowers)}), after allowing for its "
+        "size. Sizes were estimated by EM from labelled and unlabelled records together, and were "
+        "shrunk toward their mean."
+    ]
+    if own:
+        said.append(f"A separate model did better, and was used, for {series(own)}.")
+    shared = getattr(result.fitted, "shared", None)
+    if shared and shared.recipe.kind == "auto":
+        said.append(f"The shared model chosen was: {shared.account}.")
     return said
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from culmen.report import data, pictures, words
 from culmen.report.page import MOST_ROWS, Part
-from culmen.study.text import interval, right, unscored
+from culmen.study.text import borrowing, interval, right, unscored
 from culmen.text.document import Facts, Heading, Mark, Styled, Table
 from culmen.text.words import amount, number, percent, short_names
 
@@ -66,7 +66,7 @@ def groups(result: Study) -> list[Part]:
         for loss in [f"{part.log_loss:.3f}"]
     ]
     head = [str(result.by), "Accuracy", "95% interval", "Right", "Baseline", "Log loss"]
-    return [*found, Table(head, "lrrrrr", rows, len(result.parts))]
+    return [*found, Table(head, "lrrrrr", rows, len(result.parts)), *borrowing(result)]
 
 
 def held_out(result: Study) -> list[Part]:

@@ -13,6 +13,7 @@ from culmen.report.page import Part
 from culmen.report.performance import SURE
 from culmen.tables.batch import conformed
 from culmen.tables.cells import is_gap
+from culmen.tables.grouping import group_codes
 from culmen.text.document import Heading, Mark, Styled, Table
 from culmen.text.words import chance, counted, number, short_names
 
@@ -40,9 +41,10 @@ class Places:
         cells = [row if result.lines is None else result.lines[row]]
         cells += [column[row] for column in self._identifiers.values()]
         if result.by:
-            schema = result.batch.schema
-            code = result.batch.values.dense(np.array([row]))[0, schema.names.index(result.by)]
-            group = schema.levels[result.by][int(code)] if code == code else None
+            codes, keys = group_codes(
+                result.batch.values.slice(row, row + 1), result.batch.schema, result.by
+            )
+            group = keys[codes[0]] if codes[0] >= 0 else None
             cells.append(self._groups.get(group, group))
         return ["" if is_gap(cell) else str(cell) for cell in cells]
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec import structs
 
 from culmen.errors import listing
-from culmen.model.grouped import Grouped
+from culmen.model.grouped import Fitted
 from culmen.model.model import Model
 from culmen.tables.frames import like
 from culmen.tables.schema import Label
@@ -17,7 +17,6 @@ from culmen.text.document import Section, Table
 from culmen.text.render import Tabular
 from culmen.text.words import counted, percent
 
-F = TypeVar("F", Model, Grouped)
 _GROUP_ROWS = 60
 
 
@@ -59,7 +58,7 @@ class Shares(Tabular):
             zip(self.classes, np.maximum(self.share, 0.01 / self.rows).tolist(), strict=True)
         )
 
-    def as_priors_of(self, fitted: F) -> F:
+    def as_priors_of(self, fitted: Fitted) -> Fitted:
         """The model with these shares as its priors. A group that had no rows keeps its own."""
         if isinstance(fitted, Model) or not self.groups:
             return fitted.with_priors(self.priors)

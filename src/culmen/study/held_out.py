@@ -47,8 +47,7 @@ def held_out(
         model = model or learn(batch, set_priors(recipe, design.priors), design.n_jobs)
         if (probabilities := _leave_one_out(batch, model, design)) is not None:
             return HeldOut(probabilities, LEAVE_ONE_OUT + of_units)
-    if design.units is not None and not several_units(batch, design.units):
-        raise DataError("Holding out whole groups needs two or more, and these rows are of one.")
+    require_units(batch, design)
     out, folds = np.zeros((batch.values.count, len(batch.classes))), 0
     for train, rows, share in deal(batch, design, TUNED_FOLDS if recipe.kind == "auto" else FOLDS):
         train = train if choose is None else train.select(choose(train))
@@ -61,6 +60,11 @@ def held_out(
     if repeated:
         method += f", with {' and '.join(repeated)} repeated in each fold"
     return HeldOut(out, method)
+
+
+def require_units(batch: Batch, design: Design) -> None:
+    if design.units is not None and not several_units(batch, design.units):
+        raise DataError("Holding out whole groups needs two or more, and these rows are of one.")
 
 
 def _rows(batch: Batch, train: Batch, rows: np.ndarray) -> Values:

@@ -21,7 +21,7 @@ from culmen.study.selection import Selection
 from culmen.study.separation import PAIRS, Separation, separate
 from culmen.study.suspects import Suspect, find_suspects
 from culmen.study.units import Units
-from culmen.tables.batch import Batch, conformed
+from culmen.tables.batch import Batch, compact, conformed
 from culmen.tables.schema import Label
 from culmen.tables.values import Values
 from culmen.text.document import Section
@@ -65,6 +65,8 @@ class Study(Printable):
     left_out: dict[str, str] = field(default_factory=dict)
     """The columns that `evaluate` set aside, each with its role."""
     column_notes: Sequence[str] = ()
+    unlabelled_probabilities: np.ndarray | None = None
+    """If groups borrow: as `probabilities`, with all the labels of the row's group hidden."""
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -129,7 +131,8 @@ class Study(Printable):
         if units is not None:
             tests["whose group is blank"] = units < 0
         testable = ~np.any(list(tests.values()), axis=0)
-        tests["whose class has no other case to learn from"] = self._alone(testable)
+        if self.fitted.size is None:
+            tests["whose class has no other case to learn from"] = self._alone(testable)
         for reason, rows in tests.items():
             # With no row left there would be no result at all.
             if (rows := rows & left).any() and (left & ~rows).any():
@@ -195,6 +198,20 @@ class Study(Printable):
         """Wilson's 95% interval, widened for unequal weights, for groups, and near chance."""
         return self.scores.accuracy_interval
 
+    @cached_property
+    def unlabelled_accuracy(self) -> float | None:
+        """If groups borrow: how often the rows of a group with no labels would be called right."""
+        if (chances := self.unlabelled_probabilities) is None:
+            return None
+        weights = self.batch.row_weights * (self.scored & ~np.isnan(chances[:, 0]))
+        right = np.nan_to_num(chances).argmax(axis=1) == self.batch.codes
+        return float(np.average(right, weights=weights)) if weights.any() else None
+
+    @property
+    def borrowers(self) -> list[str]:
+        """The groups that share a rule."""
+        return [str(key) for key, model in self.fitted.members.items() if model.size]
+
     @property
     def baseline(self) -> float:
         """The accuracy of always calling the commonest class; with `by`, each group's commonest."""
@@ -219,7 +236,9 @@ class Study(Printable):
         tests, found = int(self.used.sum()), []
         parts: dict[Any, Study] = self.parts or {None: self}
         for name, part in parts.items():
-            for suspect in find_suspects(part.batch, tests, self.frequencies, self.n_jobs):
+            for suspect in find_suspects(
+                compact(part.batch)[0], tests, self.frequencies, self.n_jobs
+            ):
                 row = suspect.row if part.rows is None else int(part.rows[suspect.row])
                 found.append((name, suspect._replace(row=row)))
         return sorted(found, key=lambda pair: pair[1].order)
@@ -252,13 +271,16 @@ class Study(Printable):
     @cached_property
     def separation(self) -> Separation | None:
         """How far apart the classes are; `None` with no measurements, or too many classes."""
-        batches: dict[Any, Batch] = {name: part.batch for name, part in self.parts.items()}
-        batches = batches or {None: self.batch}
+        batches: dict[Any, Batch] = {
+            name: compact(part.batch)[0] for name, part in self.parts.items()
+        }
+        batches = {name: batch for name, batch in batches.items() if len(batch.classes) > 1}
+        batches = batches if self.parts else {None: self.batch}
         pairs = sum(
             len(batch.classes) * (len(batch.classes) - 1) // 2 for batch in batches.values()
         )
         width = len(measured_columns(self.batch.schema))
-        if not 0 < width <= 1000 or pairs > PAIRS:
+        if not 0 < width <= 1000 or not 0 < pairs <= PAIRS:
             return None
         return separate(batches, self.by, self.frequencies, self.n_jobs)
 
@@ -267,7 +289,8 @@ class Study(Printable):
         found = self._results() | {"sample_of": self.sample_of, "notes": list(self.notes)}
         found["suspects"] = self.suspect_table.to_dicts()
         if self.parts:
-            found["by"] = self.by
+            found["by"], found["borrowers"] = self.by, self.borrowers
+            found["unlabelled_accuracy"] = self.unlabelled_accuracy
             found["groups"] = {name: part._results() for name, part in self.parts.items()}
             found["separation"] = self.separation and self.separation.to_dict()
         return found

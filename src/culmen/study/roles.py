@@ -9,6 +9,7 @@ from culmen.errors import DataError
 from culmen.families.registry import family_of
 from culmen.tables.batch import Batch
 from culmen.tables.cells import level_text
+from culmen.tables.grouping import by_columns
 from culmen.tables.labels import subject_names
 from culmen.tables.roles.review import Review, review
 from culmen.tables.roles.survey import Column, Survey
@@ -37,11 +38,12 @@ def _surveyed_rows(count: int) -> np.ndarray:
 
 def _review(batch: Batch, by: str | None, target: str | None) -> Review:
     schema, rows = batch.schema, _surveyed_rows(batch.values.count)
+    grouping = by_columns(by, schema.names)
     cells = np.ascontiguousarray(batch.values.dense(rows).T)
     columns = [
         Column(name, cells[j], schema.levels.get(name))
         for j, name in enumerate(schema.names)
-        if name != by and not family_of(schema, j).is_composition
+        if name not in grouping and not family_of(schema, j).is_composition
     ]
     weights = batch.weights[rows] if len(batch.weights) else np.ones(len(rows))
     codes = np.where((batch.codes[rows] >= 0) & (weights > 0), batch.codes[rows], np.nan)
@@ -54,7 +56,8 @@ def reviewed(
 ) -> Reviewed:
     """Which columns a study should use. `grouped` says that the caller has settled the groups."""
     names = batch.schema.names
-    offered = [name for name in names if name != by]
+    grouping = by_columns(by, names)
+    offered = [name for name in names if name not in grouping]
     if isinstance(batch.values, SparseRows):
         return Reviewed(list(range(len(names))), None, {}, [])
     found = _review(batch, by, target)

@@ -13,6 +13,7 @@ from msgspec import structs
 from culmen.errors import CellError, DataError, located
 from culmen.families.base import ratio
 from culmen.families.recipe import Recipe
+from culmen.fitting.borrowing import Table, borrowed, may_borrow, vouched
 from culmen.fitting.fit import Census
 from culmen.fitting.groups import Key, class_totals, roster, split
 from culmen.fitting.plan import learn
@@ -23,6 +24,7 @@ from culmen.model.estimate import require_classes
 from culmen.model.grouped import Fitted, narrowed
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors
+from culmen.study.borrowing import held_out_groups
 from culmen.study.folds import Design, are_frequencies
 from culmen.study.held_out import LEAVE_ONE_OUT, held_out
 from culmen.study.result import Study
@@ -38,6 +40,7 @@ def study(
     groups: bool | None = None,
     select: int | str | None = None,
     target: str | None = None,
+    borrow: bool | None = False,
 ) -> Study:
     """Fit `recipe` to a table, and find how it does on rows that it has not seen.
 
@@ -47,10 +50,25 @@ def study(
         even copies. Otherwise a blank is a subject of its own, and copies are looked for.
     select : how many columns to choose, or "auto" for the best subset of any size
     target : its name, for messages
+    borrow : as `PerGroup` takes it
     """
-    if source.small and not source.remote:
-        return _Procedure(source, source.collect(), recipe, groups, select, target).run()
-    census = Census(source, recipe, sampled=True)
+    if borrow and select is not None:
+        raise DataError(
+            "Columns are selected for each group apart, so groups that borrow cannot select them. "
+            "Name the columns to use."
+        )
+    borrow = borrow if source.layout.by is not None and select is None else False
+    width = len(source.layout.schema.names)
+    census = None if source.small and not source.remote else Census(source, recipe, sampled=True)
+    if census is None or may_borrow(recipe, borrow, census.rows, width):
+        batch = source.collect()
+        whole = _Procedure(source, batch, recipe, groups, select, target)
+        if may_borrow(recipe, borrow, batch.values.count, width) and (
+            found := whole.shared(borrow)
+        ):
+            return found
+        if census is None:
+            return whole.run()
     plan = _Procedure(source, census.sample, recipe, groups, select, target, census)
     # The study tunes better than a pass can, since it knows which rows are copies.
     learnt = select is None and not (census.whole and recipe.kind == "auto")
@@ -172,22 +190,66 @@ class _Procedure:
         for key, rows, group in groups:
             if key is None or rows is None or key not in chosen.recipes:
                 continue
-            within = design._replace(units=design.units and design.units.take(rows))
-            try:
-                with group.located():
-                    result = self._single(group, chosen.recipes[key], within, models.get(key))
-            except CellError:
-                raise
-            except DataError as error:
-                raise DataError(f"{by} {key!r}: {error}") from None
-            parts[key] = replace(result, rows=rows)
-            places = [batch.classes.index(label) for label in group.classes]
-            probabilities[rows] = 0.0
-            probabilities[rows[:, None], places] = result.probabilities
+            parts[key] = self._part(key, rows, group, chosen.recipes[key], models.get(key))
+            _place(probabilities, batch, parts[key])
         members: dict[Key, Model] = {key: part.fitted.members[None] for key, part in parts.items()}
         method = " or ".join(dict.fromkeys(part.method for part in parts.values()))
         fitted = chosen.fitted(members, batch.schema.names)
         return self._result(batch, fitted, probabilities, method, design, parts=parts)
+
+    def _part(
+        self, key: str, rows: np.ndarray, group: Batch, recipe: Recipe, model: Model | None
+    ) -> Study:
+        """Of a group that has a model of its own."""
+        try:
+            with group.located():
+                return replace(self._single(group, recipe, self._within(rows), model), rows=rows)
+        except CellError:
+            raise
+        except DataError as error:
+            raise DataError(f"{self.by} {key!r}: {error}") from None
+
+    def _within(self, rows: np.ndarray) -> Design:
+        return self.design._replace(units=self.design.units and self.design.units.take(rows))
+
+    def shared(self, borrow: bool | None) -> Study | None:
+        """The study of groups that borrow a rule, unless they are better apart."""
+        assert self.by is not None
+        batch, recipe = self.batch, self.recipe
+        if (fitted := borrowed(batch, self.by, recipe, borrow, self.design.n_jobs)) is None:
+            return None
+        assert fitted.shared is not None
+        table, design = Table.of(batch, self.by), self.design._replace(priors=fitted.shared.priors)
+        tested = table._replace(batch=_testable(table.batch, design))
+        held = held_out_groups(tested, fitted.recipe, design)
+        rows = tested.batch.codes, tested.batch.row_weights
+        checked = Calibration.of(held.probabilities, design.priors, *rows)
+        fitted = vouched(fitted, checked, design.units and cases(table.batch, design.units))
+        probabilities, unlabelled = (
+            _widened(chances, table.batch, batch)
+            for chances in (held.probabilities, held.unlabelled)
+        )
+        assert probabilities is not None
+        _score_idle(fitted, _testable(batch, design), probabilities, design.n_jobs)
+        parts = {}
+        for key, places, group in split(batch, self.by):
+            if key is None or places is None or not group.row_weights.any():
+                continue
+            if (model := fitted.members[key]).size is None:
+                parts[key] = self._part(key, places, group, model.recipe, model)
+                _place(probabilities, batch, parts[key])
+            else:
+                found = group.with_classes(batch.classes), model, probabilities[places], held.method
+                parts[key] = self._result(*found, self._within(places), rows=places)
+        fitted = structs.replace(
+            fitted,
+            models=tuple(
+                parts[key].fitted.members[None] if key in parts else model
+                for key, model in zip(fitted.groups, fitted.models, strict=True)
+            ),
+        )
+        more = {"parts": parts, "unlabelled_probabilities": unlabelled}
+        return self._result(batch, fitted, probabilities, held.method, design, **more)
 
     def _result(
         self,
@@ -202,7 +264,21 @@ class _Procedure:
         return Study(*found, target=self.target, n_jobs=design.n_jobs, **more)
 
 
-def _score_idle(model: Model, batch: Batch, probabilities: np.ndarray, n_jobs: int | None) -> None:
+def _place(probabilities: np.ndarray, whole: Batch, part: Study) -> None:
+    """Put a group's probabilities among those of the whole table."""
+    probabilities[part.rows] = _widened(part.probabilities, part.batch, whole)
+
+
+def _widened(chances: np.ndarray | None, some: Batch, whole: Batch) -> np.ndarray | None:
+    """With a column for each class of the whole table."""
+    if chances is None:
+        return None
+    out = np.repeat(0 * chances[:, :1], len(whole.classes), axis=1)
+    out[:, [whole.classes.index(label) for label in some.classes]] = chances
+    return out
+
+
+def _score_idle(model: Fitted, batch: Batch, probabilities: np.ndarray, n_jobs: int | None) -> None:
     """Fill in the rows that were not held out, having no label or no weight, by the final model."""
     idle = np.flatnonzero(batch.row_weights == 0)
     with located(idle):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from culmen.text.document import Section, Table
-from culmen.text.words import amount, counted, number, percent, short_names
+from culmen.text.words import amount, counted, number, percent, series, short_names
 
 if TYPE_CHECKING:
     from culmen.study.result import Study
@@ -33,6 +33,23 @@ def unscored(result: Study) -> str:
     """A sentence to follow another, if some rows are counted apart."""
     apart = [f"{counted(n, 'row')} {reason}" for reason, n in result.unscored.items()]
     return f" Counted as neither right nor wrong: {'; '.join(apart)}." if apart else ""
+
+
+def borrowing(result: Study) -> list[str]:
+    """Sentences on the groups that share a rule, if any do."""
+    if not (borrowers := result.borrowers):
+        return []
+    own = [str(key) for key in result.fitted.members if key not in borrowers]
+    said = ["The groups share one rule, each at its own size."]
+    if own:
+        said = [f"The groups share one rule, each at its own size, but for {series(own, 6)}."]
+    if unlabelled := [key for key in borrowers if key not in result.parts]:
+        said.append(f"With no labels, and so not tested: {series(unlabelled, 6)}.")
+    if (accuracy := result.unlabelled_accuracy) is not None:
+        said.append(
+            f"With all of a group's labels hidden, its rows were {percent(accuracy)} right."
+        )
+    return [" ".join(said)]
 
 
 def evaluation(result: Study) -> list[Section]:
@@ -108,7 +125,7 @@ def _by_group(result: Study, opening: str) -> list[Section]:
         head, [row(short[name], part) for name, part in result.parts.items()]
     ).shortened()
     table = table._replace(rows=[*table.rows, row("(all)", result)], total=table.total + 1)
-    blocks: list[Section] = [[opening, table]]
+    blocks: list[Section] = [[opening, table, *borrowing(result)]]
     chosen = {short[name]: part.selection for name, part in result.parts.items() if part.selection}
     if chosen:
         rows = [

@@ -88,7 +88,6 @@ def _at(shared: Model, size: Size) -> Model:
         terms=size.terms(shared.terms),
         ranges=size.ends(shared.schema, shared.ranges),
         limits=size.ends(shared.schema, shared.limits),
-        account=f"{shared.account}; shared by the groups, each at its own size",
         notes=(),
         learned=None,
         blend=None,
@@ -194,3 +193,15 @@ def _mean_loss(model: Model) -> float:
         np.log(len(model.classes) - 1), odds
     )
     return float(total / max(right.sum() + wrong.sum(), 1e-300))
+
+
+def vouched(fitted: Grouped, calibration: Calibration, cases: np.ndarray | None) -> Grouped:
+    """With what a study found of the shared rule: its held-out calls, and its subjects."""
+
+    def checked(model: Model) -> Model:
+        fewest = model.cases if cases is None else np.minimum(cases, model.case_counts)
+        return replace(model, calibration=calibration, cases=fewest)
+
+    assert fitted.shared is not None
+    fitted = fitted.with_members(lambda model: checked(model) if model.size else model)
+    return replace(fitted, shared=fitted.shared and checked(fitted.shared))

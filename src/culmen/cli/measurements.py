@@ -1,0 +1,54 @@
+"""The columns of a table in files that a model reads."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from culmen.errors import DataError
+from culmen.files.chunk import Chunk
+from culmen.files.source import Files
+from culmen.tables.convert import Mismatches, scoring_values
+from culmen.tables.schema import Schema, match
+
+
+class Measurements:
+    """The model says what kind each column is."""
+
+    def __init__(self, schema: Schema, source: Files) -> None:
+        self.schema, self.source = schema, source
+        self._columns = _columns(schema, source.names)
+        self.numbers = {
+            column for name, column in self._columns.items() if name not in schema.levels
+        }
+        for name, repeats in source.repeats.items():
+            if schema.named and set(repeats).intersection(self._columns.values()):
+                raise DataError(
+                    f"{source.name}: the column name {name!r} is repeated, and the model needs "
+                    "that column. Rename the ones that it should not read."
+                )
+
+    def of(self, chunk: Chunk) -> pl.DataFrame:
+        frame = pl.DataFrame(
+            {
+                name: chunk.text(column) if name in self.schema.levels else chunk.numbers(column)
+                for name, column in self._columns.items()
+            }
+        )
+        self.source.note(chunk.notes)
+        return frame
+
+
+def _columns(schema: Schema, names: Sequence[str]) -> dict[str, str]:
+    """The table's name for each of the model's columns that it has."""
+    places: Sequence[int | None] = match(schema.names, names)
+    if not schema.named and None in places:
+        if len(names) != len(schema.names):
+            raise DataError(
+                f"The model was fitted on {len(schema.names)} columns without names, and the table "
+                f"has {len(names)}. Give exactly those, in order, or name them x0, x1 and so on."
+            )
+        places = range(len(names))
+    elif None in places:
+        # The engine refuses a near miss, which it can see only among all of the table's names.
+        scoring_values(pl.DataFrame(schema=dict.fromkeys(names, pl.Null)), schema, Mismatches())
+    return {name: names[j] for name, j in zip(schema.names, places, strict=True) if j is not None}

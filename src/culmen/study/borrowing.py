@@ -1,0 +1,69 @@
+"""Held-out probabilities for groups that share a rule."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from culmen.families.recipe import Recipe
+from culmen.fitting.borrowing import Table, shared_rule
+from culmen.model.recipe import set_priors
+from culmen.study.folds import Design, deal
+from culmen.study.held_out import FOLDS, TUNED_FOLDS, require_units
+from culmen.tables.batch import Batch, compact, conformed, members
+
+
+class HeldOutGroups(NamedTuple):
+    """Both tables are (rows, classes), and NaN for a row that was not held out."""
+
+    probabilities: np.ndarray
+    method: str
+    unlabelled: np.ndarray | None
+    """With all the labels of the row's group hidden, if there are groups enough for that."""
+
+
+def held_out_groups(table: Table, recipe: Recipe, design: Design) -> HeldOutGroups:
+    """A row that is held out loses only its label, so it is called as the unlabelled ones are."""
+    batch, count = table.batch, TUNED_FOLDS if recipe.kind == "auto" else FOLDS
+    require_units(batch, design)
+    out, folds = np.zeros((batch.values.count, len(batch.classes))), 0
+    for train, rows, share in deal(batch, design, count):
+        out[rows] += share[:, None] * _refitted(table, train, rows, recipe, design)
+        folds += 1
+    out[batch.row_weights == 0] = np.nan
+    of_units = "" if design.units is None else f" of {design.units.name}"
+    method = f"{folds}-fold cross-validation{of_units}, with the shared rule and each group's size "
+    method += "found again in each fold"
+    return HeldOutGroups(out, method, _by_group(table, recipe, design, count))
+
+
+def _by_group(table: Table, recipe: Recipe, design: Design, count: int) -> np.ndarray | None:
+    batch, labelled = table.batch, table.batch.row_weights > 0
+    sizes = np.bincount(table.groups[labelled])
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    out = np.full((batch.values.count, len(batch.classes)), np.nan)
+    for fold in range(min(count, len(order))):
+        rows = np.flatnonzero(np.isin(table.groups, order[fold::count]) & labelled)
+        if (train := batch.hide(rows)).class_weights().all():
+            out[rows] = _refitted(table, train, rows, recipe, design)
+    return None if np.isnan(out).all() else out
+
+
+def _refitted(
+    table: Table, train: Batch, rows: np.ndarray, recipe: Recipe, design: Design
+) -> np.ndarray:
+    """Score some rows by a new fit to `train`. A class that it lacks has probability 0."""
+    out = np.zeros((len(rows), len(train.classes)))
+    train, present = compact(train)
+    if len(present) < 2:
+        out[:, present] = 1.0
+        return out
+    priors, table = design.priors[present], table._replace(batch=train)
+    recipe = set_priors(recipe, priors if priors.any() else "uniform")
+    models = shared_rule(table, table.sizing(), recipe, design.n_jobs)[1]
+    for key, places in zip(table.keys, members(table.groups[rows], len(table.keys)), strict=True):
+        if len(places):
+            values = conformed(train.values.take(rows[places]), train.schema, models[key].schema)
+            out[np.ix_(places, present)] = models[key].posterior(values, n_jobs=design.n_jobs)
+    return out

@@ -85,6 +85,8 @@ def expected_accuracy(model: Model, measured: np.ndarray) -> float:
     with serial_blas():
         rows = Columns.of_matrix(describe.rows_of(model, codes, rng))
         curve, stretch = _without_luck(model, _only(rows, measured), codes)
+        if model.size:  # Its classes may lie closer than the shared rule's, and its cut be off.
+            stretch *= min(model.size.weight, 1.0) ** 0.7
         if (held := _held_out_accuracy(model)) is None:
             return curve.at(stretch)
         whole, assumed = _without_luck(model, rows, codes)

@@ -26,6 +26,8 @@ _CELLS, _FEWEST, _MOST = 1 << 21, 500, 20_000
 """The rows that are held are as many as have so many cells and scores, within these bounds."""
 _PASSES, _SETTLED = 4, 1.0
 """Sums are taken again while they move a share by more standard errors than this."""
+_MOST_ERROR = 0.3
+"""About the standard deviation of a share of which nothing is known."""
 
 
 class _Drawn(NamedTuple):
@@ -101,7 +103,12 @@ def estimate_shares(fitted: Fitted, source: Source, level: float) -> Shares:
 
 def _result(sample: Sample, level: float, n_jobs: int | None) -> Shares:
     (shares, covariance), drift = sample.estimate(), find_drift(sample, n_jobs)
-    found = shares, np.sqrt(covariance.diagonal()), level, sample.mixture.rows
+    found = (
+        shares,
+        np.minimum(np.sqrt(covariance.diagonal()), _MOST_ERROR),
+        level,
+        sample.mixture.rows,
+    )
     is_mix = not (drift.columns or drift.too_many)
     return Shares(sample.model.classes, *found, drift.columns, drift.atypical, is_mix)
 

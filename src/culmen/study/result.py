@@ -236,9 +236,9 @@ class Study(Printable):
         tests, found = int(self.used.sum()), []
         parts: dict[Any, Study] = self.parts or {None: self}
         for name, part in parts.items():
-            for suspect in find_suspects(
-                compact(part.batch)[0], tests, self.frequencies, self.n_jobs
-            ):
+            if len((batch := compact(part.batch)[0]).classes) < 2:
+                continue
+            for suspect in find_suspects(batch, tests, self.frequencies, self.n_jobs):
                 row = suspect.row if part.rows is None else int(part.rows[suspect.row])
                 found.append((name, suspect._replace(row=row)))
         return sorted(found, key=lambda pair: pair[1].order)

@@ -20,6 +20,7 @@ from culmen.fitting.groups import Key, Roster, class_totals, features_of, roster
 from culmen.fitting.plan import learn
 from culmen.kernels.threads import serial_blas
 from culmen.model.calibration import MIDDLES, Calibration
+from culmen.model.extent import rounded_outward
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors, set_priors
@@ -36,7 +37,7 @@ _CLEARLY = 2.5
 """Standard errors by which its own rule must be better."""
 _MOST_CHOOSING = 100_000, 100
 """Past so many rows, or measurements, the default model leaves groups apart."""
-_TORN = 4.0
+_TORN = 2.5
 """A standard error of the log odds at which a group's calls say little."""
 
 
@@ -83,11 +84,12 @@ def shared_rule(
 
 
 def _at(shared: Model, size: Size) -> Model:
+    ranges, ends = (size.ends(shared.schema, pairs) for pairs in (shared.ranges, shared.limits))
     return replace(
         shared,
         terms=size.terms(shared.terms),
-        ranges=size.ends(shared.schema, shared.ranges),
-        limits=size.ends(shared.schema, shared.limits),
+        ranges=rounded_outward(ranges, ranges),
+        limits=rounded_outward(ends, ranges),
         notes=(),
         learned=None,
         blend=None,

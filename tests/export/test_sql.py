@@ -258,6 +258,16 @@ def test_each_row_gets_its_groups_model(database):
     agrees(database, model, frame)
 
 
+@pytest.mark.parametrize("kind", [LinearDiscriminant, BayesClassifier])
+def test_groups_of_several_columns_that_borrow(database, kind):
+    birds = zoo.penguins().drop("year")
+    model = zoo.fit(PerGroup(kind(), ["species", "island"], True), birds.drop("sex"), birds["sex"])
+    rows = birds[::9].drop("sex").with_columns(pl.col("island").shift(3))
+    assert rows["island"].has_nulls() and len(rows.unique(["species", "island"])) > 6
+    database.load(rows)
+    agrees(database, model, rows)
+
+
 def test_groups_with_their_own_levels_share_one_match_of_the_text(database):
     rng = np.random.default_rng(0)
     group, y = rng.integers(4, size=400), rng.integers(2, size=400)

@@ -122,6 +122,37 @@ def test_an_explanation_ends_at_the_posterior(family):
 
 
 @every()
+@any_gaps
+def test_its_intervals_are_about_as_wide_as_refits_differ(family, gaps):
+    X, y = table_of(family, 6_000, gaps)
+    refits = [new(family).fit(X[i : i + 150], y[i : i + 150]) for i in range(0, 6_000, 150)]
+    spread = np.std([model.predict_proba(X[:30]) for model in refits], axis=0).mean()
+    width = np.mean([np.ptp(model.predict_interval(X[:30]), axis=0) for model in refits[:4]])
+    assert 0.75 < width / (2 * 1.96 * spread) < 1.3
+
+
+@every()
+def test_it_gives_shares_and_advice(family):
+    X, y = table_of(family, 900)
+    model = new(family).fit(X[:450], y[:450])
+    found = model.estimate_shares(X[450:].filter(y[450:] != "q"))
+    close(found.share, [0.5, 0, 0.5], 0.1)
+    assert found.is_mix
+    assert model.explain(X[0]).expected_accuracy == pytest.approx(model.score(X, y), abs=0.05)
+
+
+@every()
+def test_groups_can_borrow_under_it(family):
+    X, y = table_of(family, 300)
+    group, alone = np.arange(300) % 2, new(family).fit(X, y).score(X, y)
+    if not family.support.discrete:
+        X = X * pl.Series(1.0 + group)
+    model = culmen.PerGroup(new(family), "g", borrow=True)
+    model.fit(X := X.with_columns(g=group), np.where(group, None, y))
+    assert model.score(X, y) > alone - 0.05
+
+
+@every()
 def test_its_samples_give_back_the_model(family):
     X, y = table_of(family)
     model = new(family).fit(X, y)

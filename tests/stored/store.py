@@ -57,6 +57,15 @@ def cases():
         ),
     ]:
         yield name, model.fit(X, y), X
+    for name, model in [
+        ("linear", culmen.LinearDiscriminant()),
+        ("default", culmen.BayesClassifier()),
+    ]:
+        X, sharing = (
+            birds[[*MEASURES, "species", "island"]],
+            culmen.PerGroup(model, ["species", "island"], True),
+        )
+        yield f"borrowing-{name}", sharing.fit(X, birds["sex"]), X
     for name, family in FAMILIES.items():
         X, y = table_of(family)
         yield f"family-{name}", culmen.NaiveBayes(families=name).fit(X, y), X

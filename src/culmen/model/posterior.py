@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
-from culmen.errors import DataError
+from culmen.errors import DataError, located
 from culmen.families.base import new_scores
 from culmen.families.density import Cases
 from culmen.kernels import order
@@ -142,18 +142,20 @@ class Draws:
 
     def intervals(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """Of each probability, as (rows, classes, 2). It always holds the model's own figure."""
-        own = self._model.posterior(values, n_jobs=n_jobs)  # This also names any bad cell.
-        out, size = np.empty((*own.shape, 2)), _BLOCK_SCORES // own.shape[1]
+        model = self._model
+        out, size = (
+            np.empty((values.count, len(model.classes), 2)),
+            _BLOCK_SCORES // len(model.classes),
+        )
         if not isinstance(values, SparseRows):
             size = min(size, _BLOCK_CELLS // values.width)
 
         def fill(span: tuple[int, int]) -> None:
-            rows = slice(*span)
-            low, high = self._block(values.slice(*span))
-            out[rows, :, 0], out[rows, :, 1] = (
-                np.minimum(low, own[rows]),
-                np.maximum(high, own[rows]),
-            )
+            block, rows = values.slice(*span), slice(*span)
+            with located(span[0]):
+                own = model.posterior(block, n_jobs=1)
+            low, high = self._block(block)
+            out[rows, :, 0], out[rows, :, 1] = np.minimum(low, own), np.maximum(high, own)
 
         with serial_blas():
             spread(fill, spans(values.count, max(size, 64)), n_jobs)

@@ -13,7 +13,7 @@ import numpy as np
 
 from culmen.families.base import ratio
 from culmen.model.calibration import Confusion
-from culmen.shares.mixture import Mixture
+from culmen.shares.mixture import Mixture, flat_precision
 
 _CAUTION = 2.0
 """How many times its expected size that noise is taken to be."""
@@ -47,9 +47,12 @@ def corrected(
     noise = members @ (chances * (precision @ chances)).sum(axis=0)
     noise = (noise - (centres @ precision * centres).sum(axis=1)) / cases
     values, vectors = np.linalg.eigh(centring @ (signal - _CAUTION * np.diag(noise)) @ centring)
-    # A flat prior on the shares has this precision.
-    spread = centring @ (vectors / (np.maximum(values, 0.0) + classes * (classes + 1))) @ vectors.T
-    told = np.linalg.inv(centring @ signal @ centring + classes * (classes + 1) * np.eye(classes))
+    spread = (
+        centring
+        @ (vectors / (np.maximum(values, 0.0) + flat_precision(classes).diagonal()))
+        @ vectors.T
+    )
+    told = np.linalg.inv(centring @ signal @ centring + flat_precision(classes))
     bias = centring @ told @ centring @ expected @ precision @ excess
     trust = max(
         1 - (classes - 1) / max(excess @ precision @ excess, 1e-9), 0.0

@@ -43,6 +43,11 @@ def likeliest_shares(
     return np.asarray(shares / shares.sum())
 
 
+def flat_precision(classes: int) -> np.ndarray:
+    """That of shares under a flat prior."""
+    return np.eye(classes) * classes * (classes + 1)
+
+
 class Mixture(NamedTuple):
     """Some of a sample's rows, under the shares that suit them."""
 
@@ -98,11 +103,13 @@ class Mixture(NamedTuple):
         """
         scores, count = self.chances / self.priors[:, None], self.chances.shape[1]
         cross = product(scores, scores.T) / count
-        inverse = np.linalg.inv(cross + np.diag(1 / self.priors**2) / self.rows)
+        inverse = np.linalg.inv(cross + flat_precision(len(cross)) / self.rows)
         overlap = np.diag(scores.mean(axis=1)) - cross * self.priors
         moves = inverse @ overlap * cut_error / np.sqrt(2)
         # A class may err once in as many rows as it has been seen in, though it never did.
         lost = (self.shares / cases) ** 2
         unseen = lost + (lost.sum() - lost) / max(len(lost) - 1, 1) + 0.25 / self.rows**2
         spread = inverse @ self.within(scores, self.doubt(cases)) @ inverse
-        return np.asarray(spread + moves @ moves.T + np.diag(unseen))
+        # The pretend rows hold a share away from 0, where it may well be.
+        pull = inverse @ (1 / self.priors - len(self.priors)) / self.rows
+        return np.asarray(spread + moves @ moves.T + np.diag(unseen + pull**2))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from culmen.families.recipe import Recipe
-from culmen.fitting.borrowing import Table, shared_rule
+from culmen.fitting.borrowing.rule import Table, shared_rule
 from culmen.model.recipe import set_priors
 from culmen.study.folds import Design, deal
 from culmen.study.held_out import FOLDS, TUNED_FOLDS, require_units

@@ -13,7 +13,8 @@ from msgspec import structs
 from culmen.errors import CellError, DataError, located
 from culmen.families.base import ratio
 from culmen.families.recipe import Recipe
-from culmen.fitting.borrowing import Table, borrowed, may_borrow, vouched
+from culmen.fitting.borrowing import borrowed, may_borrow, vouched
+from culmen.fitting.borrowing.rule import Table
 from culmen.fitting.fit import Census
 from culmen.fitting.groups import Key, class_totals, roster, split
 from culmen.fitting.plan import learn

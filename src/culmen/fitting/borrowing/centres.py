@@ -32,6 +32,9 @@ _SETTLED = 2e-3
 _RIDGE, _SHRINKAGE = 1e-6, 2.0
 """The second, times columns over rows, is about how far correlations are drawn toward 0."""
 _START_SHARE, _MOST_STARTS, _LOCAL_STEPS = 0.95, 10, 25
+_WARY = 0.4
+"""The factor on the evidence between those places, in judging how far off a centre may be. That
+evidence rests on a few rows in the tails, where the normal shape is least to be trusted."""
 _LEAST_INFORMATION = 0.1
 """The share of what its labels would tell of a group's centre, that its rows tell without them."""
 
@@ -153,13 +156,17 @@ class Centres:
         self.stretch = np.maximum(along / squares, _LEAST_STRETCH)
 
     def _share(self) -> None:
-        """The classes' means, the covariance within them, and that of the centres."""
-        rows, weights = self.rows, self._teaching
+        """All that the groups have in common."""
         placed = self.sizes > 0
         self.centres[placed] -= self.centres[placed].mean(axis=0)
         self.stretch = self.stretch / self.stretch[placed].mean()
-        cells, stretch = self._filled - self.centres[rows.groups], self.stretch[rows.groups, None]
-        # A regression on each row's expected class, with steps that average to 0.
+        self._fit_within(self._fit_steps())
+        self._fit_between(placed)
+
+    def _fit_steps(self) -> np.ndarray:
+        """A regression on each row's expected class. Gives the scatter that it leaves."""
+        groups, weights = self.rows.groups, self._teaching
+        cells, stretch = self._filled - self.centres[groups], self.stretch[groups, None]
         design = np.hstack([np.ones_like(stretch), stretch * (self.chances - self._usual)])
         members = self.chances * (weights * stretch[:, 0] ** 2)[:, None]
         unsure = np.diag(members.sum(axis=0)) - members.T @ self.chances
@@ -167,27 +174,27 @@ class Centres:
         normal[1:, 1:] += unsure
         found = np.linalg.lstsq(normal, design.T * weights @ cells, rcond=1e-12)[0]
         self.origin, self.steps = found[0], found[1:] - self._usual @ found[1:]
-        residuals, total = cells - self._class_means(), max(weights.sum(), 1e-300)
-        scatter = (
-            residuals.T * weights @ residuals + self.steps.T @ unsure @ self.steps + self._lost
-        )
-        scatter += (
-            self._axes.T
-            * (np.bincount(rows.groups, weights, len(placed)) @ self._doubts)
-            @ self._axes
-        )
-        width, df = len(scatter), max(total - len(self.steps), 1.0)
-        variance, kept = scatter.diagonal() / df + _RIDGE, df / (df + _SHRINKAGE * width)
-        self.within = scatter * (kept / df)
-        np.fill_diagonal(self.within, variance)
+        residuals = cells - self._class_means()
+        return np.asarray(residuals.T * weights @ residuals + self.steps.T @ unsure @ self.steps)
+
+    def _doubt(self, factors: np.ndarray) -> np.ndarray:
+        """The sum of the centres' posterior covariances, each times its factor."""
+        return np.asarray(self._axes.T * (factors @ self._doubts) @ self._axes)
+
+    def _fit_within(self, scatter: np.ndarray) -> None:
+        taught = np.bincount(self.rows.groups, self._teaching, len(self.sizes))
+        scatter = scatter + self._lost + self._doubt(taught)
+        df = max(taught.sum() - len(self.steps), 1.0)
+        self.within = scatter / (df + _SHRINKAGE * len(scatter))
+        np.fill_diagonal(self.within, scatter.diagonal() / df + _RIDGE)
         means = self.origin + np.vstack([0 * self.origin, self.steps, -self.steps])
         self._density = Correlated(means, self.within[None])
-        whitener = self._density.whitener[0, :width]
-        between = (
-            self.centres.T @ self.centres
-            + self._axes.T * self._doubts[placed].sum(axis=0) @ self._axes
-        )
-        values, vectors = np.linalg.eigh(whitener @ between @ whitener.T / max(placed.sum(), 1))
+
+    def _fit_between(self, placed: np.ndarray) -> None:
+        """The axes along which rows have variance 1 and centres `_spread`, both independently."""
+        whitener = self._density.whitener[0, : len(self.within)]
+        between = (self.centres.T @ self.centres + self._doubt(placed * 1.0)) / placed.sum()
+        values, vectors = np.linalg.eigh(whitener @ between @ whitener.T)
         pull = _PRETEND_GROUPS / (placed.sum() + _PRETEND_GROUPS)
         self._spread = np.maximum((1 - pull) * values + pull * values.mean(), 1e-9)
         self._onto, self._axes = whitener.T @ vectors, vectors.T @ self._density.factor[0].T
@@ -248,6 +255,8 @@ class Centres:
         Without labels, large females look like small males. So each group starts again with the
         usual shares, and as if it were nearly all of one class. It is left at the best place found.
         """
+        from scipy.special import softmax
+
         if not self._free.any():
             return self.centres, np.zeros(len(self.sizes))
         classes = len(self.steps)
@@ -262,11 +271,11 @@ class Centres:
         # Starts that came to the same place count once.
         fits[1:] -= np.log((abs(offsets[1:, None] - offsets[1:]).max(axis=3) < 1).sum(axis=1))
         fits[0] += np.log(_USUAL_ODDS)
-        odds = np.exp(fits - np.logaddexp.reduce(fits))[:, :, None]
+        odds, wary = (softmax(fits * factor, axis=0)[:, :, None] for factor in (1.0, _WARY))
         best = fits.argmax(axis=0), np.arange(len(self.sizes))
         self.centres, self.shares, self.stretch, self._firmness = (state[best] for state in states)
         self._expect()
-        spread = (odds * (offsets - (odds * offsets).sum(axis=0)) ** 2).sum(axis=0).mean(axis=1)
+        spread = (wary * (offsets - (odds * offsets).sum(axis=0)) ** 2).sum(axis=0).mean(axis=1)
         return (odds * states[0]).sum(axis=0), spread
 
     def _rest(self, shares: np.ndarray, firmness: float) -> tuple[np.ndarray, ...]:

@@ -77,13 +77,16 @@ def test_unequal_shares_do_not_pull_the_cut_point(males):
     assert model.explain({"g": "3", "a": 30, "b": 10}).posterior[1] == pytest.approx(0.5, abs=0.12)
 
 
-def test_a_group_of_one_unknown_class_is_not_called_with_certainty():
-    table, y, group = colonies(np.random.default_rng(0), 60, (0.5, 0.5, 0.5, 1.0))
-    with pytest.warns(culmen.DataWarning, match="g '3' do not show its size"):
-        model = PerGroup(LinearDiscriminant(), "g", True).fit(
-            table, np.where(group == 3, np.nan, y)
-        )
-    assert (model.decide(table.filter(group == 3), 0.95)["decision"] == 0).sum() <= 1
+@pytest.mark.parametrize("species", ["Adelie", "Chinstrap", "Gentoo"])
+@pytest.mark.parametrize("sex", ["female", "male"])
+def test_a_group_of_one_unknown_class_is_not_called_with_certainty(species, sex):
+    birds = BIRDS.filter((pl.col("species") != species) | (pl.col("sex") == sex))
+    birds = birds.with_columns(pl.when(pl.col("species") != species).then("sex"))
+    with pytest.warns(culmen.DataWarning, match=f"species '{species}' do not show its size"):
+        model = PerGroup(LinearDiscriminant(), "species", True).fit(birds, "sex")
+    group = birds.filter(species=species)
+    assert "called" not in model.decide(group, 0.95)["status"]
+    close(model.estimate_shares(group).interval, [[0, 0], [1, 1]])
 
 
 def test_groups_that_do_not_differ_do_about_as_well_as_one_rule():
@@ -94,20 +97,43 @@ def test_groups_that_do_not_differ_do_about_as_well_as_one_rule():
     assert shared.score(new, truth) > one.score(new, truth) - 0.01
 
 
-def test_units_and_row_order_change_nothing():
-    labels, order = (
-        only((X["species"] != "Gentoo").to_numpy()),
+@every_model
+def test_units_and_row_order_change_nothing(kind):
+    labels = only((X["species"] != "Gentoo").to_numpy())
+    order, other = (
         np.random.default_rng(0).permutation(len(X)),
+        X.with_columns(pl.col("body_mass_g") / 1000),
     )
-    other = X.with_columns(pl.col("body_mass_g") / 1000)
-    first = PerGroup(LinearDiscriminant(), "species", True).fit(X, labels).predict_proba(X)
+    first = PerGroup(kind(), "species", True).fit(X, labels).predict_proba(X)
     close(
-        PerGroup(LinearDiscriminant(), "species", True)
-        .fit(other[order], labels[order])
-        .predict_proba(other),
+        PerGroup(kind(), "species", True).fit(other[order], labels[order]).predict_proba(other),
         first,
-        1e-6,
+        1e-5,
     )
+
+
+def test_a_typo_in_an_unlabelled_row_and_a_column_of_the_group_do_no_harm():
+    labels = only((X["species"] != "Gentoo").to_numpy())
+    altitude = pl.col("species").replace_strict({"Adelie": 30.0, "Chinstrap": 5.0, "Gentoo": 900.0})
+    table = X.with_columns(altitude=altitude)
+    typed = table.with_columns(pl.col("body_mass_g").replace(6300, -999))
+    model = PerGroup(LinearDiscriminant(), "species", True)
+    blank = X.with_columns(pl.col("body_mass_g").replace(6300, None))
+    expected = model.fit(blank, labels).predict_proba(X)
+    close(model.fit(typed, labels).predict_proba(table), expected, 1e-6)
+    assert model.estimate_shares(table).is_mix
+
+
+@pytest.mark.parametrize("labels", [12, 18])
+def test_a_few_labels_that_contradict_the_shared_rule_are_believed(labels):
+    table, y, group = colonies(np.random.default_rng(0), 100, step=(3.0, 2.0))
+    y = np.where(group == 3, 1 - y, y)
+    known = np.where((group < 3) | (np.arange(len(y)) % 100 < labels), y, np.nan)
+    odd = table.filter(group == 3)
+    assert PerGroup(BayesClassifier(), "g").fit(table, known).score(odd, y[group == 3]) > 0.85
+    with pytest.warns(culmen.DataWarning, match="g '3' contradict the shared rule"):
+        model = PerGroup(LinearDiscriminant(), "g", True).fit(table, known)
+    assert "called" not in model.decide(odd, 0.8)["status"]
 
 
 def test_only_the_default_model_chooses_to_borrow():
@@ -167,6 +193,19 @@ def test_the_default_models_file_has_no_size_for_a_group_of_one_row(tmp_path):
     )
     size = json.loads((tmp_path / "m.json").read_text())["grouped"]["models"][3]["size"]
     assert size["shift"] == [0, 0] and size["scale"] == [1, 1] and size["weight"] < 0.5
+    # Nor do the others' sizes add up to it.
+    others = [
+        model.means_.mean(axis=0) for model in culmen.load(tmp_path / "m.json").models_.values()
+    ]
+    close(others[3], np.mean(others[:3], axis=0), 0.5)
+
+
+def test_a_group_of_two_rows_gets_no_default_model_of_its_own():
+    table, y, group = colonies(np.random.default_rng(0), 40)
+    kept, y[-2:] = (group < 3) | (np.arange(len(y)) >= len(y) - 2), [0, 1]
+    with pytest.warns(culmen.DataWarning, match="would give away"):
+        model = PerGroup(BayesClassifier(), "g", False).fit(table.filter(kept), y[kept])
+    assert list(model.models_) == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize("borrow", [False, True])

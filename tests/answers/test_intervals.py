@@ -81,6 +81,7 @@ def test_units_change_nothing_and_a_weight_is_a_repeat(kind):
     close(
         kind().fit(X * [1e3, 1, 1e-3] + 7, y).predict_interval(X * [1e3, 1, 1e-3] + 7), ends, 1e-7
     )
+    close(kind().fit(X * 1e100, y).predict_interval(X * 1e100), ends, 1e-7)
     twice = kind().fit(np.vstack([X, X]), np.tile(y, 2)).predict_interval(X)
     close(kind().fit(X, y, np.full(60, 2)).predict_interval(X), twice, 1e-7)
     assert np.ptp(twice, axis=0).mean() < 0.8 * np.ptp(ends, axis=0).mean()

@@ -47,7 +47,7 @@ def test_with_known_densities_it_is_the_likeliest_mix():
 def test_the_intervals_hold_the_samples_own_shares(kind):
     """Also for the naive model, which these correlated columns make overconfident."""
     rng, held, errors, alarms = np.random.default_rng(0), [], [], 0
-    for _ in range(12):
+    for _ in range(50):
         model = kind().fit(*mix([150, 150], rng, 0.6))
         for share in (0.0, 0.1, 0.6):
             sizes = [round(400 * share), round(400 * (1 - share))]
@@ -55,7 +55,7 @@ def test_the_intervals_hold_the_samples_own_shares(kind):
             held.append(found["low"][0] <= share <= found["high"][0])
             errors.append(abs(found["share"][0] - share))
             alarms += not found.is_mix
-    assert np.mean(held) >= 0.88 and np.mean(errors) < 0.085 and alarms <= 1
+    assert np.mean(held) >= 0.9 and np.mean(errors) < 0.085 and alarms <= 3
 
 
 def test_a_wrong_shape_is_corrected_by_held_out_rows():
@@ -98,6 +98,28 @@ def test_categories_can_drift_too():
     assert model.estimate_shares(birds.with_columns(sex=pl.lit("male"))).columns_off == ("sex",)
     renamed = birds.with_columns(pl.col("sex").replace("male", "cock"))
     assert model.estimate_shares(renamed).columns_off == ("sex",)
+    assert model.estimate_shares(birds.with_columns(pl.col("sex") + "?!x")).columns_off == ("sex",)
+
+
+@pytest.mark.parametrize("spread", [0.3, 1.0, 2.0])
+@pytest.mark.parametrize("factor", [0.001, 10])
+def test_a_lognormal_column_is_checked_on_its_own_scale(spread, factor):
+    X, y = mix([100] * 3, np.random.default_rng(0))
+    model = NaiveBayes(families="lognormal").fit(X := X.select((pl.all() * spread).exp()), y)
+    assert model.estimate_shares(X.with_columns(pl.col("a") * factor)).columns_off == ("a",)
+
+
+def test_counts_of_another_class_are_no_mix():
+    rng, y = np.random.default_rng(0), np.arange(300) % 3
+    rates = rng.gamma(0.3, 1, (4, 200))
+    model = NaiveBayes(families="multinomial").fit(rng.poisson(rates[y]), y)
+    assert model.estimate_shares(rng.poisson(rates[y % 2])).is_mix
+    assert not model.estimate_shares(rng.poisson(rates[0 * y + 3])).is_mix
+
+
+def test_groups_that_borrow_may_differ_in_their_categories():
+    birds = culmen.penguins().drop("year")
+    assert PerGroup(BayesClassifier(), "species").fit(birds, "sex").estimate_shares(birds).is_mix
 
 
 @every_model

@@ -122,3 +122,9 @@ def test_the_canonical_plot_marks_it(kind):
         ax = culmen.plot.canonical(model, BIRDS, "species", point=point, ax=Figure().subplots())
         (star,) = (line for line in ax.lines if line.get_marker() == "*")
         close(star.get_xydata(), expected, 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_that_has_learnt_its_rows_by_heart_expects_no_more_than_chance(seed):
+    X = np.random.default_rng(seed).normal(size=(40, 20))
+    assert QuadraticDiscriminant().fit(X, np.arange(40) % 2).explain(X[0]).expected_accuracy < 0.65

@@ -16,7 +16,15 @@ from culmen.families.family import POSITIVE, Family
 from culmen.families.normal import common
 from culmen.families.normal.independent import ColumnMoments, Independent
 from culmen.families.recipe import Recipe
-from culmen.families.summary import BlockSummary, ColumnScorer, Context, Estimate, Placement, Scorer
+from culmen.families.summary import (
+    BlockSummary,
+    ColumnScorer,
+    Context,
+    Estimate,
+    Placement,
+    Scorer,
+    Yardsticks,
+)
 from culmen.tables.batch import Batch
 from culmen.tables.values import Columns, Values
 
@@ -150,6 +158,9 @@ class LogMoments(BlockSummary, frozen=True, tag="log moments"):
         return np.where(
             (self.bounds[0] == self.bounds[1]) & (self.observed > 0), self.bounds[0], np.nan
         )
+
+    def yardsticks(self) -> Yardsticks:
+        return self.logs.yardsticks()._replace(logged=True)
 
     def check(self, classes: int, width: int) -> None:
         self.logs.check(classes, width)

@@ -17,7 +17,16 @@ from culmen.families.family import COUNTS, Family
 from culmen.families.normal.common import LARGEST, stand_in_means
 from culmen.families.poisson import draw_counts
 from culmen.families.recipe import Recipe
-from culmen.families.summary import SAFE, BlockSummary, Context, Estimate, Placement, Scored, Scorer
+from culmen.families.summary import (
+    SAFE,
+    BlockSummary,
+    Context,
+    Estimate,
+    Placement,
+    Scored,
+    Scorer,
+    Yardsticks,
+)
 from culmen.kernels import counts
 from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import spans
@@ -152,6 +161,10 @@ class Totals(BlockSummary, frozen=True, tag="totals"):
         smoothed = totals + np.where(drawn > 0, context.recipe.smoothing, 1.0)[:, None]
         smoothed /= smoothed.sum(axis=1, keepdims=True)
         return Estimate(Multinomial(smoothed, ratio(drawn, self.weight)), used, [])
+
+    def yardsticks(self) -> Yardsticks:
+        mean = ratio(self.totals, self.weight[:, None] if self.observed is None else self.observed)
+        return Yardsticks(mean, mean)
 
     def leave_one_out(self, density: Multinomial, used: np.ndarray, recipe: Recipe) -> Scorer:
         if (seen := self.observed) is None:

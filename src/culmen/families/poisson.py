@@ -26,6 +26,7 @@ from culmen.families.summary import (
     Estimate,
     Placement,
     Scored,
+    Yardsticks,
 )
 from culmen.kernels import counts
 from culmen.tables.batch import Batch
@@ -153,8 +154,8 @@ class CountMoments(BlockSummary, frozen=True, tag="count moments"):
     def means(self) -> np.ndarray:
         return self.moments.means()
 
-    def variances(self) -> np.ndarray:
-        return self.moments.variances()
+    def yardsticks(self) -> Yardsticks:
+        return self.moments.yardsticks()
 
     def check(self, classes: int, width: int) -> None:
         self.moments.check(classes, width)

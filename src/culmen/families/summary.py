@@ -33,6 +33,15 @@ class Estimate(NamedTuple):
     spares: Spares | None = None
 
 
+class Yardsticks(NamedTuple):
+    """By (class, column), the mean of the training cells and their variance, or 0 if unknown."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    logged: bool = False
+    """Whether they are of the cells' logarithms."""
+
+
 class Context(NamedTuple):
     """What `estimate` may know besides the summary: settings, and names for its notes."""
 
@@ -121,8 +130,8 @@ class BlockSummary(Record, frozen=True):
         """By (class, column), NaN where unknown. They also cover the columns that are left out."""
         return None
 
-    def variances(self) -> np.ndarray | None:
-        """As `means`. Without it, a sample's drift is judged by that sample's own spread."""
+    def yardsticks(self) -> Yardsticks | None:
+        """What a sample's columns are checked against. Without it, only by their typicality."""
         return None
 
     def opened(self) -> BlockSummary:

@@ -15,6 +15,7 @@ from culmen.model.estimate import require_classes
 from culmen.model.grouped import Fitted, Grouped, narrowed
 from culmen.model.model import Model
 from culmen.model.recipe import resolve_priors, set_priors
+from culmen.model.veil import FEWEST_KEPT
 from culmen.tables.batch import Batch, compact, members
 from culmen.tables.grouping import by_columns, group_codes
 from culmen.tables.labels import sort_classes
@@ -104,9 +105,18 @@ def roster(by: str | None, recipe: Recipe, totals: GroupTotals) -> Roster:
         return Roster(None, recipe, {None: recipe}, [])
     held = {key: sort_classes(totals[key]) for key in sorted(k for k in totals if k is not None)}
     lone = [key for key, present in held.items() if len(present) < 2]
+    # The default model's file must not hold rows, and so few are all that their model could be.
+    tiny = [
+        key
+        for key in held.keys() - lone
+        if recipe.kind == "auto"
+        and sum(map(np.max, totals[key].values())) < len(held[key]) + FEWEST_KEPT
+    ]
+    tiny = sorted(tiny) if len(lone) + len(tiny) < len(held) else []
+    held = {key: present for key, present in held.items() if key not in tiny}
     if len(lone) == len(held):
         raise DataError(f"No group of {by!r} holds two classes, so there is nothing to tell apart.")
-    classes = sort_classes(label for present in held.values() for label in present)
+    classes = sort_classes(label for key in [*held, *tiny] for label in totals[key])
     if not isinstance(recipe.priors, str):
         priors = resolve_priors(recipe, classes, np.ones(len(classes)))
         recipe = set_priors(recipe, dict(zip(classes, priors, strict=True)))
@@ -116,6 +126,8 @@ def roster(by: str | None, recipe: Recipe, totals: GroupTotals) -> Roster:
     notes, left_out = [], []
     if lone:
         notes.append(f"No model, and so no calls, for {by} {listing(lone)}: under two classes.")
+    if tiny:
+        notes.append(f"No model for {by} {listing(tiny)}: it would give away so few rows.")
     if lost := sum(int(total[0]) for total in totals.get(None, {}).values()):
         left_out.append(f"Left out, since {by!r} is missing: {lost:,} of the labelled rows.")
     return Roster(by, recipe, recipes, notes, left_out)

@@ -55,7 +55,7 @@ def required_odds(model: Model, certainty: float) -> np.ndarray:
         return plain
     cases, dof, slope = _footing(model)
     owed = _OWED_APART if model.recipe.kind in ("naive", "quadratic") else _OWED
-    errors = 1 - certainty - owed / cases**2
+    errors = 1 - certainty - owed / cases**2 - (model.size.mistaken if model.size else 0.0)
     with np.errstate(all="ignore"):
         evidence = np.log1p(-errors) - np.log(errors) - prior_odds
         needed = prior_odds + dof / (2 * slope) * np.expm1(2 * evidence / dof)

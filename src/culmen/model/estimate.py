@@ -17,11 +17,13 @@ from culmen.model.calibration import Calibration
 from culmen.model.extent import by_name
 from culmen.model.gaps import review_gaps
 from culmen.model.model import Model
-from culmen.model.recipe import resolve_priors
+from culmen.model.recipe import resolve_priors, set_priors
 from culmen.model.reserve_check import checked_tallies
+from culmen.model.summarize import summarize
 from culmen.model.summary import Summary
 from culmen.model.term import StandIns, Term
 from culmen.model.transforms import Transform
+from culmen.tables.batch import Batch
 from culmen.tables.schema import Label
 
 ACCOUNTS = {
@@ -116,7 +118,13 @@ def estimate(
     )
     if reserve is None or recipe.kind == "auto":
         return model
-    return replace(model, calibration=Calibration(lambda: checked_tallies(model, reserve)))
+
+    def refit(rows: Batch) -> Model:
+        return estimate(
+            summarize(rows, recipe.kind, 1), set_priors(recipe, None), partial=True, n_jobs=1
+        )
+
+    return replace(model, calibration=Calibration(lambda: checked_tallies(model, reserve, refit)))
 
 
 def _with_spares(found: Estimate) -> np.ndarray:

@@ -255,7 +255,7 @@ def explain(model: Model, row: Any) -> BayesTable:
             value = _shown(float(values[j]), schema.levels.get(name))
             steps.append(Step(name, value, prior, change - relative * change.max(), posterior))
             prior, before = posterior, after
-    culprits = _out_of_line(model, values) if status == "atypical" else ()
+    culprits = out_of_line(model, values) if status == "atypical" else ()
     fit = status, float(typicality), culprits
     return BayesTable(
         model.classes, model.priors, tuple(steps), *fit, relative, Specimen(model, values)
@@ -282,7 +282,7 @@ def _fits(model: Model, values: np.ndarray, columns: np.ndarray, alone: bool) ->
     return np.concatenate(found)
 
 
-def _out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
+def out_of_line(model: Model, values: np.ndarray) -> tuple[str, ...]:
     """The impossible values; then, until the row fits, the one whose absence helps most."""
     values = values.copy()
     impossible = model.limited[0][model.impossible(Columns.of_matrix(values[None]))[0]]

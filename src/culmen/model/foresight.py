@@ -23,7 +23,8 @@ _CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 20, 500, 6_000
 _REFITS = 12
 _TRIALS, _MOST_TRIED = 400, 100
 """Values that are drawn for each unmeasured column, and the most columns that are scored so."""
-_LEAST_STRETCH, _STEEPNESS = 0.1, 4.0
+_LEAST_STRETCH, _STEEPNESS, _OVERSTATED, _FADING = 0.1, 4.0, 0.17, 0.6
+"""These were set by comparing with held-out rows of real tables."""
 _STRETCHES = np.linspace(0.0, 1.5, 31)
 
 
@@ -79,14 +80,19 @@ def expected_accuracy(model: Model, measured: np.ndarray) -> float:
     measured = np.intersect1d(measured, model.used)
     if not len(measured):
         return float(model.priors.max())
+    guess, found = float(model.priors.max()), _simulated_accuracy(model, measured)
+    if model.size:  # Its classes may lie closer than the shared rule's, and its cut may be off.
+        found = guess + (found - guess) * min(model.size.weight, 1.0) ** _FADING
+    return float(np.clip(found, guess, 1.0))
+
+
+def _simulated_accuracy(model: Model, measured: np.ndarray) -> float:
     size = _CELLS // (len(model.schema.names) + len(model.classes))
     codes = _evenly(model.priors, min(max(size, _FEWEST_ROWS), _MOST_ROWS))
     rng = np.random.default_rng(model.recipe.random_state)
     with serial_blas():
         rows = Columns.of_matrix(describe.rows_of(model, codes, rng))
         curve, stretch = _without_luck(model, _only(rows, measured), codes)
-        if model.size:  # Its classes may lie closer than the shared rule's, and its cut be off.
-            stretch *= min(model.size.weight, 1.0) ** 0.7
         if (held := _held_out_accuracy(model)) is None:
             return curve.at(stretch)
         whole, assumed = _without_luck(model, rows, codes)
@@ -96,11 +102,11 @@ def expected_accuracy(model: Model, measured: np.ndarray) -> float:
     share **= 1 + _STEEPNESS * _crowding(model)
     real = max(whole.stretch(held), _LEAST_STRETCH)
     misfit = (max(assumed, _LEAST_STRETCH) / real) ** 2
-    # If those rows did better than assumed, too much was taken for luck, with any columns.
-    found = curve.at(
-        stretch / np.sqrt(1 + (misfit - 1) * (share if misfit > 1 else (1 + share) / 2))
+    # The default model's draws overstate its luck, with any columns, as those rows may show.
+    felt = share + (1 - share) * _OVERSTATED * (misfit < 1 and model.recipe.kind == "auto")
+    return float(
+        curve.at(stretch / np.sqrt(1 + (misfit - 1) * felt)) + share * (held - whole.at(real))
     )
-    return float(np.clip(found + share * (held - whole.at(real)), model.priors.max(), 1.0))
 
 
 def _crowding(model: Model) -> float:

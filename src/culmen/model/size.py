@@ -10,6 +10,8 @@ from culmen.model.term import Term
 from culmen.model.transforms import Bins, Power, Transform
 from culmen.tables.schema import Record, Schema
 
+_FAINT, _OFTEN = 0.55, 0.05
+
 
 class Size(Record, frozen=True):
     """Where the shared rule has x in a column, the group has `shift + scale * x`."""
@@ -20,6 +22,13 @@ class Size(Record, frozen=True):
     """The standard error that its uncertain size gives to the group's log odds."""
     weight: float
     """The factor on the evidence: for that, and for how far apart the group's classes lie."""
+    mistaken: float = 0.0
+    """The chance that the group is all of one class, and has been taken for another."""
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether the group's calls say little."""
+        return self.weight < _FAINT or self.mistaken > _OFTEN
 
     def terms(self, shared: tuple[Term, ...]) -> tuple[Term, ...]:
         return tuple(
@@ -56,7 +65,7 @@ class Size(Record, frozen=True):
     def check(self, schema: Schema) -> None:
         expect("shift", self.shift, (len(schema.names),))
         expect("scale", self.scale, (len(schema.names),), 0.0, strict=True)
-        expect("size", np.array([self.cut_error, self.weight]), (2,), 0.0)
+        expect("size", np.array([self.cut_error, self.weight, self.mistaken]), (3,), 0.0)
         if any(self.shift[j] or self.scale[j] != 1 for j in schema.categories):
             raise ValueError("a category has no size")
 

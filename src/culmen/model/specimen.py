@@ -71,7 +71,7 @@ class Specimen:
             [
                 str(row.label),
                 _chance(row.probability),
-                f"{_chance(row.low)} to {_chance(row.high)}",
+                " to ".join(dict.fromkeys([_chance(row.low), _chance(row.high)])),
                 number(row.distance, ".3g"),
                 _chance(row.typicality)
                 if row.distance == row.distance or row.typicality < 1

@@ -18,7 +18,7 @@ from culmen.tables.values import NOT_GIVEN, Columns, as_columns
 
 FEWEST_KEPT = 3
 """Rows without which a category is not kept, since it may be somebody's name, nor an exact mean."""
-_SHIFT, _SHIFT_ALONE = 0.5, 0.1
+_SHIFT, _SHIFT_ALONE = 0.5, 0.25
 """In deviations within the classes; or over all rows, if the classes are too small to show those.
 The mean of one row is already a whole deviation from the truth."""
 _FEWEST_RESIDUALS = 3

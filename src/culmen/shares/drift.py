@@ -6,14 +6,17 @@ changed instrument breaks that, or else shows as more atypical rows than held-ou
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from culmen.families.base import ratio
-from culmen.families.registry import measured_columns
+from culmen.families.registry import composition_columns, continuous_columns, measured_columns
 from culmen.model import describe
 from culmen.model.decide import STATUSES, verdicts
+from culmen.model.explain import out_of_line
 from culmen.model.model import Model
 from culmen.shares.sample import Sample
 from culmen.tables.sampling import scattered
@@ -24,9 +27,13 @@ _ROWS, _CELLS = 2_000, 1 << 20
 _FALSE_ALARMS = 0.002
 _MATTERS = 0.3
 """The least difference of a mean, in deviations within the classes."""
-_FEWEST_CELLS, _MOST_LEVELS = 5, 20
+_FEWEST_CELLS, _MOST_LEVELS, _MOST_PARTS = 5, 20, 100
 _REVIEWS = 3
 """How often the shares are found again, without the worst column, before the rest are blamed."""
+_BLAMED_ROWS = 9
+"""If no mean is off, a column is named that is out of line in most of so many atypical rows."""
+_OFTEN_IMPOSSIBLE = 0.2
+"""The share of a column's cells that must lie beyond its limits, for that alone to blame it."""
 _USUAL_ATYPICAL, _USUAL_UNSEEN = 0.015, 0.1
 """Beyond what training rows had: the shares of atypical rows, and of unknown categories."""
 
@@ -50,17 +57,27 @@ class _Figures(NamedTuple):
 
 
 def _figures(model: Model, values: Values) -> _Figures:
-    """The measurements, and a 0 or 1 for each common category."""
-    columns, spreads = list(measured_columns(model.schema)), np.zeros(model.observed.shape)
+    """The measurements, the commonest parts of a composition, and a 0 or 1 for common
+    categories."""
+    schema, measured = model.schema, list(measured_columns(model.schema))
+    mean, variance = np.full(model.observed.shape, np.nan), np.zeros(model.observed.shape)
+    mean[:, measured], logged = describe.means(model), np.zeros(len(schema.names), bool)
     for family, block in model.plain.items():
-        if (known := block.variances()) is not None:
-            places = list(model.schema.groups.get(family, ()))
-            spreads[:, places] = known[:, : len(places)]
-    ends = [model.limits.get(model.schema.names[j], (-np.inf, np.inf)) for j in columns]
+        places = list(schema.groups.get(family, ()))
+        if (known := block.yardsticks()) is not None:
+            mean[:, places], variance[:, places] = (table[:, : len(places)] for table in known[:2])
+            logged[places] = known.logged
+    parts = np.array(composition_columns(schema), np.intp)
+    commonest = parts[np.argsort(-np.nan_to_num(mean[:, parts]).sum(axis=0))[:_MOST_PARTS]]
+    columns = np.intersect1d(model.used, [*measured, *commonest]).astype(np.intp).tolist()
+    if model.size:  # The groups share all else, and may well differ in it.
+        columns = [j for j in columns if j in continuous_columns(schema)]
+    ends = [model.limits.get(schema.names[j], (-np.inf, np.inf)) for j in columns]
     # A typo counts as no more than the farthest value that could be real.
-    cells = [np.clip(_cells(values, columns), *np.reshape(ends, (-1, 2)).T)]
-    means, variances = [describe.means(model)], [spreads[:, columns]]
-    for term in (term for term in model.terms if term.describes):
+    numbers = np.clip(_cells(values, columns), *np.reshape(ends, (-1, 2)).T)
+    numbers[:, logged[columns]] = np.log(numbers[:, logged[columns]])
+    cells, means, variances = [numbers], [mean[:, columns]], [variance[:, columns]]
+    for term in (term for term in model.terms if term.describes and not model.size):
         for j, table in zip(term.columns, term.density.level_shares, strict=False):
             common, codes = np.argsort(-table.sum(axis=0))[:_MOST_LEVELS], _cells(values, [j])
             cells.append((codes == common) + 0 * codes)
@@ -104,7 +121,12 @@ def _excess(figures: _Figures, sample: Sample) -> np.ndarray:
 def _columns_off(model: Model, values: Values, n_jobs: int | None) -> list[int]:
     """One wrong column moves the shares, and so makes others look wrong. It is set aside first."""
     figures = _figures(model, values)
-    off: list[int] = []
+    impossible = model.impossible(values).sum(axis=0)
+    often = impossible >= max(
+        _OFTEN_IMPOSSIBLE * values.count + values.count / model.counts.min(), min(values.count, 2)
+    )
+    off: list[int] = model.limited[0][often].tolist()
+    reviewed = len(off) + _REVIEWS
     while len(figures.columns):
         rest = values.without(np.array(off)) if off else values
         if not model.has_data(rest).any():
@@ -112,13 +134,13 @@ def _columns_off(model: Model, values: Values, n_jobs: int | None) -> list[int]:
         excess = _excess(figures, Sample(model, rest, rest.count, n_jobs))
         excess[np.isin(figures.columns, off)] = 0.0
         worst = figures.columns[np.argsort(-excess)[: np.count_nonzero(excess > 1)]].tolist()
-        if not worst or len(off) == _REVIEWS:
+        if not worst or len(off) == reviewed:
             return list(dict.fromkeys([*off, *worst]))
         off.append(worst[0])
     return off
 
 
-def _mostly_unseen(model: Model, values: Values) -> list[int]:
+def _mostly_unseen(model: Model, values: Values, absent: Collection[str]) -> list[int]:
     """The categories in which many rows have a level that the model has not seen."""
     cells = _cells(values, columns := list(model.schema.categories))
     unseen = (np.isnan(cells) & ~are_blank(cells)).sum(axis=0)
@@ -132,21 +154,20 @@ def _mostly_unseen(model: Model, values: Values) -> list[int]:
             + 1
             - seen / model.counts.sum()
         )
-        # A column that the table lacks is not given in any row.
-        if max(_FEWEST_CELLS, usual * values.count) <= count < values.count:
+        if count >= max(_FEWEST_CELLS, usual * values.count) and name not in absent:
             found.append(j)
     return found
 
 
-def find_drift(sample: Sample, n_jobs: int | None) -> Drift:
+def find_drift(sample: Sample, absent: Collection[str], n_jobs: int | None) -> Drift:
+    """`absent` are the columns that the sample's table lacks."""
     from scipy.special import bdtrc
 
     model, rows = sample.model, np.flatnonzero(sample.has_data)
     size = min(_ROWS, max(_CELLS // sample.values.width, 100))
     values = sample.values.take(rows[scattered(len(rows), size)])
-    atypical = int(
-        (verdicts(model, values, 0.0, n_jobs).status == STATUSES.index("atypical")).sum()
-    )
+    odd = np.flatnonzero(verdicts(model, values, 0.0, n_jobs).status == STATUSES.index("atypical"))
+    atypical = len(odd)
     usual = _USUAL_ATYPICAL + sample.mixture.shares @ (2 / sample.cases)
     if held := model.calibration and model.calibration.confusion:
         usual += 2 * sample.mixture.shares @ ratio(held.atypical, held.weight)
@@ -155,5 +176,15 @@ def find_drift(sample: Sample, n_jobs: int | None) -> Drift:
             # Training rows lie closer than new ones, by about the columns over the rows.
             usual += sample.mixture.shares @ (found[1] / found[0]) / 2
     too_many = atypical > 0 and bdtrc(atypical - 1, values.count, min(usual, 0.9)) < _FALSE_ALARMS
-    off = dict.fromkeys([*_columns_off(model, values, n_jobs), *_mostly_unseen(model, values)])
-    return Drift(tuple(model.schema.names[j] for j in off), atypical / values.count, bool(too_many))
+    off = dict.fromkeys(
+        [*_columns_off(model, values, n_jobs), *_mostly_unseen(model, values, absent)]
+    )
+    names = [model.schema.names[j] for j in off]
+    if too_many and not names:
+        blamed = Counter(
+            name for row in values.dense(odd[:_BLAMED_ROWS]) for name in out_of_line(model, row)
+        )
+        names = [
+            name for name, count in blamed.most_common() if 2 * count > min(atypical, _BLAMED_ROWS)
+        ]
+    return Drift(tuple(names), atypical / values.count, bool(too_many))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from culmen.shares.drift import find_drift
 from culmen.shares.result import Shares
 from culmen.shares.sample import Sample, Sums, Tally
 from culmen.tables.batch import Batch, concatenated, of_one_class
+from culmen.tables.values import Columns
 
 _CELLS, _FEWEST, _MOST = 1 << 21, 500, 20_000
 """The rows that are held are as many as have so many cells and scores, within these bounds."""
@@ -40,6 +42,8 @@ class _Drawn(NamedTuple):
 
 def _groups(fitted: Fitted, batch: Batch) -> Iterator[tuple[Key, Batch]]:
     """Each group's rows, as its model takes them."""
+    if not batch.values.count:
+        return
     if isinstance(fitted, Model):
         yield None, batch
         return
@@ -48,23 +52,32 @@ def _groups(fitted: Fitted, batch: Batch) -> Iterator[tuple[Key, Batch]]:
         yield names[id(model)], of_one_class(model.schema, values, batch.origins[rows])
 
 
-def _draw(fitted: Fitted, size: int, part: Part) -> tuple[int, dict[Key, _Drawn]]:
-    groups = _groups(fitted, part.batch) if part.batch.values.count else ()
-    drawn = {key: _Drawn(rows.values.count, Reserve.of(rows, size)) for key, rows in groups}
-    return part.batch.values.count, drawn
+class _Census(NamedTuple):
+    rows: int
+    groups: dict[Key, _Drawn]
+    absent: set[str]
+    """The model's columns that the table lacks."""
 
+    @staticmethod
+    def of(fitted: Fitted, size: int, part: Part) -> _Census:
+        batch, head = part.batch, part.batch.values.slice(0, 0)
+        groups = {
+            key: _Drawn(rows.values.count, Reserve.of(rows, size))
+            for key, rows in _groups(fitted, batch)
+        }
+        absent = head.absent if isinstance(head, Columns) else ()
+        return _Census(batch.values.count, groups, set(compress(batch.schema.names, absent)))
 
-def _merged(
-    first: tuple[int, dict[Key, _Drawn]], second: tuple[int, dict[Key, _Drawn]]
-) -> tuple[int, dict[Key, _Drawn]]:
-    return first[0] + second[0], joined(first[1], second[1], _Drawn.merge)
+    def merge(self, other: _Census) -> _Census:
+        groups = joined(self.groups, other.groups, _Drawn.merge)
+        return _Census(self.rows + other.rows, groups, self.absent | other.absent)
 
 
 def _sums(
     fitted: Fitted, tallies: Mapping[Key, Tally], n_jobs: int | None, part: Part
 ) -> dict[Key, Sums]:
     found = {}
-    for key, rows in _groups(fitted, part.batch) if part.batch.values.count else ():
+    for key, rows in _groups(fitted, part.batch):
         if key in tallies:
             with rows.located():
                 found[key] = tallies[key].sums(rows.values, n_jobs)
@@ -76,7 +89,7 @@ def estimate_shares(fitted: Fitted, source: Source, level: float) -> Shares:
     check_level(level)
     cells = len(fitted.members) * (len(fitted.classes) + min(len(fitted.schema.names), 4_000))
     size = min(max(_CELLS // cells, _FEWEST), _MOST)
-    total, drawn = source.fold(partial(_draw, fitted, size), _merged)
+    total, drawn, absent = source.fold(partial(_Census.of, fitted, size), _Census.merge)
     samples = {}
     with serial_blas():
         for key, model in fitted.members.items():
@@ -97,19 +110,19 @@ def estimate_shares(fitted: Fitted, source: Source, level: float) -> Shares:
                 work = partial(_sums, fitted, tallies, source.part_jobs)
                 sums = source.fold(work, partial(joined, merge=Sums.merge))
                 waiting = {key: s for key, s in waiting.items() if s.refine(sums[key]) > _SETTLED}
-        parts = {key: _result(sample, level, source.n_jobs) for key, sample in samples.items()}
+        parts = {
+            key: _result(sample, level, absent, source.n_jobs) for key, sample in samples.items()
+        }
     return parts[None] if isinstance(fitted, Model) else _pooled(fitted, parts, total)
 
 
-def _result(sample: Sample, level: float, n_jobs: int | None) -> Shares:
-    (shares, covariance), drift = sample.estimate(), find_drift(sample, n_jobs)
-    found = (
-        shares,
-        np.minimum(np.sqrt(covariance.diagonal()), _MOST_ERROR),
-        level,
-        sample.mixture.rows,
-    )
+def _result(sample: Sample, level: float, absent: set[str], n_jobs: int | None) -> Shares:
+    (shares, covariance), drift = sample.estimate(), find_drift(sample, absent, n_jobs)
+    errors = np.minimum(np.sqrt(covariance.diagonal()), _MOST_ERROR)
+    if (size := sample.model.size) and (size.is_vague or size.mistaken > 1 - level):
+        errors[:] = 2 * _MOST_ERROR  # The shares could be anything, such as all of one class.
     is_mix = not (drift.columns or drift.too_many)
+    found = shares, errors, level, sample.mixture.rows
     return Shares(sample.model.classes, *found, drift.columns, drift.atypical, is_mix)
 
 

@@ -111,7 +111,12 @@ class Columns:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in another process.
-        return Columns.of_matrix, (self.dense(),)
+        return _unpickled, (self.dense(), self.slice(0, 0).absent)
+
+
+def _unpickled(cells: np.ndarray, absent: np.ndarray) -> Columns:
+    columns = Columns.of_matrix(cells)
+    return columns.without(absent) if absent.any() else columns
 
 
 Reader: TypeAlias = Callable[[slice | np.ndarray], np.ndarray]

@@ -348,7 +348,7 @@ class Correlated(Density, frozen=True, tag="correlated"):
     def _own_variance(self) -> np.ndarray:
         """Of each column given some of the others: between that given all, and that given none."""
         variance = self.covariance.diagonal(0, 1, 2)
-        return np.asarray(np.sqrt(variance / (self.whitener**2).sum(axis=1)))
+        return np.asarray(np.sqrt(variance) / np.sqrt((self.whitener**2).sum(axis=1)))
 
     @cached_property
     def _between(self) -> np.ndarray:

@@ -17,7 +17,15 @@ from culmen.families.density import Cases, Density, Linear, Moments
 from culmen.families.normal import common, leave_out, posterior
 from culmen.families.normal.common import SamplingError, Tails
 from culmen.families.recipe import Kind, Recipe
-from culmen.families.summary import BlockSummary, ColumnScorer, Context, Estimate, Placement, Scorer
+from culmen.families.summary import (
+    BlockSummary,
+    ColumnScorer,
+    Context,
+    Estimate,
+    Placement,
+    Scorer,
+    Yardsticks,
+)
 from culmen.kernels import moments
 from culmen.kernels import normal as kernels
 from culmen.tables.batch import Batch
@@ -278,8 +286,8 @@ class ColumnMoments(BlockSummary, frozen=True, tag="column moments"):
     def means(self) -> np.ndarray:
         return np.where(self.observed > 0, self.mean, np.nan)
 
-    def variances(self) -> np.ndarray:
-        return ratio(self.squares, self.observed - 1)
+    def yardsticks(self) -> Yardsticks:
+        return Yardsticks(self.means(), ratio(self.squares, self.observed - 1))
 
     def suits(self, kind: Kind) -> bool:
         return kind == "naive"

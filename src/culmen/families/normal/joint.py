@@ -13,7 +13,15 @@ from culmen.families.normal import common, covariance, leave_out, outliers
 from culmen.families.normal.common import SamplingError, Tails
 from culmen.families.normal.correlated import Correlated
 from culmen.families.recipe import Kind, Recipe
-from culmen.families.summary import BlockSummary, Context, Estimate, Placement, Scorer, Spares
+from culmen.families.summary import (
+    BlockSummary,
+    Context,
+    Estimate,
+    Placement,
+    Scorer,
+    Spares,
+    Yardsticks,
+)
 from culmen.kernels import linalg, moments
 from culmen.tables.batch import Batch
 from culmen.tables.values import Columns
@@ -224,9 +232,9 @@ class JointMoments(BlockSummary, frozen=True, tag="joint moments"):
     def means(self) -> np.ndarray:
         return np.where(self.observed > 0, self.mean, np.nan)
 
-    def variances(self) -> np.ndarray:
-        own = ratio(self.scatter.diagonal(0, 1, 2), self.df[:, None])
-        return np.broadcast_to(own, self.mean.shape)
+    def yardsticks(self) -> Yardsticks:
+        variance = ratio(self.scatter.diagonal(0, 1, 2), self.df[:, None])
+        return Yardsticks(self.means(), np.broadcast_to(variance, self.mean.shape))
 
     def opened(self) -> BlockSummary:
         from culmen.families.normal.em import OpenMoments

@@ -6,35 +6,23 @@ group's model is that one, moved back.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 from msgspec.structs import replace
 
 from culmen import limits
 from culmen.errors import listing
 from culmen.families.recipe import Recipe
-from culmen.families.registry import continuous_columns
 from culmen.fitting.borrowing.choice import better_apart, is_worth_trying
 from culmen.fitting.borrowing.rule import Table, shared_rule
-from culmen.fitting.groups import Key, Roster, class_totals, features_of, roster, split
-from culmen.fitting.plan import learn
-from culmen.kernels.threads import serial_blas
-from culmen.model.calibration import MIDDLES, Calibration
-from culmen.model.extent import rounded_outward
+from culmen.fitting.borrowing.sizes import Sizing
+from culmen.fitting.groups import class_totals, roster, split
+from culmen.model.calibration import Calibration
 from culmen.model.grouped import Grouped
 from culmen.model.model import Model
-from culmen.model.recipe import resolve_priors, set_priors
-from culmen.model.size import Size
-from culmen.model.summarize import summarize
-from culmen.model.veil import FEWEST_KEPT
-from culmen.tables.batch import Batch, compact, conformed, of_one_class
-from culmen.tables.grouping import group_codes
+from culmen.tables.batch import Batch
 
 _MOST_ROWS = 100_000
 """Past this, the default model leaves groups apart."""
-_FAINT = 0.55
-"""The weight of a group's evidence below which its calls say little."""
 
 
 def may_borrow(recipe: Recipe, borrow: bool | None, rows: int, width: int) -> bool:
@@ -68,21 +56,29 @@ def borrowed(
         return None
     shared, models = shared_rule(table, sizing, apart.recipe, n_jobs)
     models |= own
-    notes = [*apart.left_out, *shared.notes]
-    if torn := [
-        key
-        for key, model in models.items()
-        if model.size and model.size.weight < _FAINT and not parts[key].row_weights.any()
-    ]:
-        notes.append(
-            f"The rows of {by} {listing(torn)} do not show its size well: they may be few, or "
-            "nearly all of one class. Its probabilities allow for that. Label a few."
-        )
+    notes = [*apart.left_out, *shared.notes, *_notes(by, table, sizing, models)]
     fitted = apart._replace(notes=[], left_out=notes).fitted(
         dict(models.items()), batch.schema.names
     )
     assert isinstance(fitted, Grouped)
     return replace(fitted, shared=shared)
+
+
+def _notes(by: str, table: Table, sizing: Sizing, models: dict[str, Model]) -> list[str]:
+    labelled = np.isin(np.arange(len(table.keys)), table.groups[table.batch.row_weights > 0])
+    sizes, notes = [models[key].size for key in table.keys], []
+    each = list(zip(table.keys, sizes, labelled, sizing.contradicted, strict=True))
+    if vague := [key for key, size, known, _ in each if size and size.is_vague and not known]:
+        notes.append(
+            f"The rows of {by} {listing(vague)} do not show its size well: they may be few, or "
+            "nearly all of one class. Its calls allow for that. Label a few."
+        )
+    if odd := [key for key, size, _, contradicted in each if size and contradicted]:
+        notes.append(
+            f"The labels of {by} {listing(odd)} contradict the shared rule, which is therefore "
+            "given almost no weight there. Check them, or fit the groups apart."
+        )
+    return notes
 
 
 def vouched(fitted: Grouped, calibration: Calibration, cases: np.ndarray | None) -> Grouped:

@@ -15,9 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from culmen.families.base import ratio
 from culmen.families.normal.common import squared_distances
 from culmen.families.normal.correlated import Correlated
 from culmen.families.normal.gaps import GappyRows, Precision
+from culmen.model.veil import FEWEST_KEPT
 from culmen.tables.values import Columns
 
 _PRETEND_ROWS, _AS_USUAL, _USUAL_ODDS = 1.5, 50.0, 2.0
@@ -35,6 +37,13 @@ _START_SHARE, _MOST_STARTS, _LOCAL_STEPS = 0.95, 10, 25
 _WARY = 0.4
 """The factor on the evidence between those places, in judging how far off a centre may be. That
 evidence rests on a few rows in the tails, where the normal shape is least to be trusted."""
+_PURE_ODDS, _UNANCHORED = 0.25, 0.2
+"""The prior odds that a group is all of one class, and the factor on that risk for each label."""
+_OWN_SPREAD, _MIXED, _OWN_MIX = 0.3, 0.85, 0.4
+"""How much the log variance of a class differs between groups; the share of the usual variance
+between classes that a mixed group has; and how much the log of its variance differs."""
+_REVERSED, _REFUTED = 2.0, 6.0
+"""Standard errors below 0, and below 1. One wrong label among a few does not reach them."""
 _LEAST_INFORMATION = 0.1
 """The share of what its labels would tell of a group's centre, that its rows tell without them."""
 
@@ -158,7 +167,10 @@ class Centres:
     def _share(self) -> None:
         """All that the groups have in common."""
         placed = self.sizes > 0
-        self.centres[placed] -= self.centres[placed].mean(axis=0)
+        # The centres average to 0. One of a row or two is no part of that sum, which would show it.
+        counted = self.seen >= FEWEST_KEPT
+        counted |= placed[:, None] & ~counted.any(axis=0)
+        self.centres[placed] -= (self.centres * counted).sum(axis=0) / counted.sum(axis=0)
         self.stretch = self.stretch / self.stretch[placed].mean()
         self._fit_within(self._fit_steps())
         self._fit_between(placed)
@@ -237,6 +249,11 @@ class Centres:
         apart = squared_distances(means) + np.diag(np.full(len(means), np.inf))
         return np.asarray(means - means[apart.argmin(axis=1)])
 
+    @property
+    def separation(self) -> float:
+        """The usual squared distance between a class and its nearest rival."""
+        return float((self._cuts**2).sum(axis=1).mean())
+
     def cut_variances(self, blind: np.ndarray | None = None) -> np.ndarray:
         """Of each group's log odds, for want of rows and of their labels, by Louis's formula."""
         doubts = (
@@ -303,6 +320,46 @@ class Centres:
             self.shares,
             self.stretch,
             self._firmness,
+        )
+
+    def mistaken(self) -> np.ndarray:
+        """The chance that each group is all of one class, and has been taken for another.
+
+        Such a group varies no more along the classes' differences than one class does. Nothing in
+        its rows then says which class it is, unless groups hardly differ in size.
+        """
+        steps, sizes = self.steps @ self._onto, np.maximum(self.sizes, 1e-9)
+        roots = steps * np.sqrt(self._usual)[:, None]
+        between, scores = max((roots**2).sum(), 1e-12), self._filled @ self._onto @ roots.T
+        scores -= (self._sums(scores) / sizes[:, None])[self.rows.groups]
+        df = np.maximum(sizes - 1, 0.1)
+        found = np.log(np.maximum(self._sums((scores**2).sum(axis=1)) / df / between, 1.0))
+        mixed, noise = (
+            np.log1p(_MIXED * ((roots @ roots.T) ** 2).sum() / between),
+            _OWN_SPREAD**2 + 2 / df,
+        )
+        wider = noise + _OWN_MIX**2
+        odds = (
+            _PURE_ODDS
+            * np.sqrt(wider / noise)
+            * np.exp(((found - mixed) ** 2 / wider - found**2 / noise) / 2)
+        )
+        apart = (self._cuts**2).mean(axis=0)
+        unclear = np.exp(-(apart.sum() ** 2) / (8 * apart @ self._spread + 1e-300))
+        return np.asarray(
+            odds / (1 + odds) * unclear * _UNANCHORED ** self._sums(~self._free * 1.0) / 2
+        )
+
+    def contradicted(self) -> np.ndarray:
+        """The groups whose labelled classes clearly differ the other way round."""
+        known, groups = ~self._free[:, None], self.rows.groups
+        expected = self.chances @ self.steps @ self._onto * known
+        expected -= ratio(self._sums(expected), self._sums(known * 1.0))[groups] * known
+        along = self._sums((expected * (self._filled @ self._onto)).sum(axis=1))
+        # Each is in standard errors: of a regression on the expected step, whose slope should be 1.
+        unit = np.sqrt(self._sums((expected**2).sum(axis=1)))
+        return np.asarray(
+            (along < -_REVERSED * unit) & (along < unit * (unit - _REFUTED)) & (unit > _REFUTED / 2)
         )
 
     def completed(self, centres: np.ndarray, known: np.ndarray) -> np.ndarray:

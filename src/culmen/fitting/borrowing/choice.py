@@ -16,8 +16,6 @@ from culmen.tables.batch import Batch
 _ENOUGH, _TESTABLE = 100, 10
 """Rows of each of two classes with which a group needs no help, and can show its own rule
 better."""
-
-
 _MOST_COLUMNS = 100
 _CLEARLY = 2.5
 """Standard errors by which its own rule must be better."""
@@ -56,11 +54,11 @@ def better_apart(
         shares = counts / counts.sum()
         guess = alone = -rows * shares @ np.log(shares) + (len(counts) - 1) / 2
         together = weights[members] @ losses[members]
-        if _second_class(parts[key]) >= _TESTABLE:
+        if _second_class(parts[key]) >= _TESTABLE or sizing.contradicted[code]:
             with parts[key].located():
                 model = learn(parts[key], apart.recipes[key], n_jobs)
             alone = rows * _mean_loss(model)
-            if together - alone > _CLEARLY * np.sqrt(alone + 1):
+            if together - alone > _CLEARLY * np.sqrt(alone + 1) or sizing.contradicted[code]:
                 own[key] = model
         total += guess, alone, together
     guess, alone, together = total

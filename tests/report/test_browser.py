@@ -38,6 +38,7 @@ def species(request, birds, tmp_path_factory):
 def test_the_calculator_gives_pythons_posterior(species, visit):
     model, path = species
     page, typed = visit(path), {}
+    page.locator("#certainty").select_option("0")
     assert shown(page) == ("no_data", pytest.approx(model.priors_))
     for name, value in (BIRD | {"island": "Dream"}).items():
         enter(page, {name: value})
@@ -56,8 +57,9 @@ def test_the_calculator_guards_against_slips(species, visit):
     enter(page, {"bill_length_mm": " 44,5"})
     assert shown(page) == right
     enter(page, {"body_mass_g": 3.9})
-    assert shown(page)[0] == "atypical"
-    assert "body_mass_g" in page.locator("#why").inner_text()
+    assert shown(page) == ("atypical", [])
+    low, high = species[0].model_.ranges["body_mass_g"]
+    assert f"body_mass_g ({low:g} to {high:g})" in page.locator("#why").inner_text()
     for slip in ["3,900", "3900 g", "1e999", "0x10"]:
         enter(page, {"body_mass_g": slip})
         assert shown(page) == ("invalid", [])
@@ -69,9 +71,9 @@ def test_a_doubtful_bird_is_undecided(species, visit):
     enter(page, bird)
     explanation = model.explain(bird)
     call = f"{explanation.likeliest}, {explanation.posterior.max():.1%}"
-    assert page.locator("#call").inner_text() == call
-    page.locator("#certainty").select_option("0.95")
     assert shown(page) == ("undecided", pytest.approx(explanation.posterior))
+    page.locator("#certainty").select_option("0")
+    assert page.locator("#call").inner_text() == call
 
 
 def test_the_page_is_small_and_fits_a_phone(species, visit):
@@ -83,17 +85,39 @@ def test_the_page_is_small_and_fits_a_phone(species, visit):
     assert min(widths) > 200
 
 
+def test_on_a_phone_the_answer_stays_in_view_and_the_focus_shows(species, visit):
+    page = visit(species[1])
+    page.set_viewport_size({"width": 360, "height": 260})  # As with the keyboard open.
+    enter(page, BIRD | {"body_mass_g": "heavy"})
+    assert page.locator("#brief").inner_text() == "Cannot read body_mass_g"
+    assert 0 <= page.locator("#brief").bounding_box()["y"] < 200
+    ring = "field => getComputedStyle(field).outlineStyle"
+    assert page.locator("[aria-invalid=true]").evaluate(ring) == "solid"
+    page.keyboard.press("Tab")
+    assert page.locator("[aria-invalid=true]").evaluate(ring) == "none"
+
+
+def test_in_print_every_heading_is_bound_to_what_follows(species, visit):
+    page = visit(species[1])
+    page.emulate_media(media="print")
+    bound = "h => h.nextElementSibling && getComputedStyle(h.parentNode).breakInside"
+    found = page.locator("h2, h3").evaluate_all(f"all => all.map({bound})")
+    assert len(found) > 10 and set(found) == {"avoid"}
+
+
 def test_each_group_has_its_own_calculator(birds, visit, tmp_path):
     model = culmen.PerGroup(culmen.LinearDiscriminant(), by="species")
     result = culmen.evaluate(model, birds.select("species", *MEASURED), birds["sex"])
     result.report(tmp_path / "sex.html")
     page = visit(tmp_path / "sex.html")
     assert page.locator("section").first.get_attribute("id") == "groups"
+    page.locator("#certainty").select_option("0")
     enter(page, BIRD)
     for group in ["Adelie", "Chinstrap", "Gentoo"]:
         page.locator("#group").select_option(group)
         explanation = result.model.explain(BIRD | {"species": group})
-        assert shown(page) == (explanation.status, pytest.approx(explanation.posterior, abs=1e-9))
+        chances = [] if explanation.status == "atypical" else explanation.posterior
+        assert shown(page) == (explanation.status, pytest.approx(chances, abs=1e-9))
 
 
 def test_a_negative_count_is_refused(visit, tmp_path):
@@ -143,6 +167,7 @@ def test_the_calculator_allows_for_typos_and_for_few_rows(birds, visit, tmp_path
     enter(page, {"body_mass_g": -5})
     assert shown(page)[0] == "atypical" and "body_mass_g" in page.locator("#why").inner_text()
     enter(page, {"body_mass_g": 5500, "bill_depth_mm": 16.3})
+    page.locator("#certainty").select_option("0")
     assert shown(page)[0] == "called" and max(shown(page)[1]) > 0.99
     page.locator("#certainty").select_option("0.99")
     assert shown(page)[0] == "undecided" and "too few rows" in page.locator("#why").inner_text()

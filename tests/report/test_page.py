@@ -46,7 +46,8 @@ def test_the_sections_and_their_facts(birds, sexed, tmp_path):
         columns_left_out={"ring": "an identifier"},
         identifiers={"ring": [f"R{row}" for row in range(344)]},
     )
-    order = "verdict data calculator picture performance measurements records calls methods"
+    order = "verdict data calculator equation picture performance measurements checks canonical "
+    order += "learning records calls methods"
     assert list(page) == order.split()
     assert page["verdict"].count(". ") == 1
     assert f"right {sexed.accuracy:.1%} of the time" in page["verdict"]
@@ -54,8 +55,13 @@ def test_the_sections_and_their_facts(birds, sexed, tmp_path):
         assert fact in page["data"]
     males = birds.filter(sex="male")["bill_length_mm"]
     assert f"{males.mean():.1f} ± {males.std():.1f}" in page["measurements"]
-    call = sexed.model.decide(birds[8]).row(0, named=True)
-    assert f"8 R8 {call['decision']} {call['probability']:.3f}" in page["calls"]
+    calls = (
+        sexed.model.decide(birds, certainty=0.95).with_row_index().filter(birds["sex"].is_null())
+    )
+    assert set(calls["status"]) == {"called", "undecided", "no_data"}
+    for call in calls.filter(pl.col("status") != "no_data").to_dicts():
+        said = f"R{call['index']} {call['decision'] or 'undecided'} {call['p_male']:.3f}"
+        assert said in page["calls"]
     assert "3 R3 none: no data" in page["calls"]
     for fact in ["linear discriminant", "culmen fit birds.csv", culmen.__version__, "ab12"]:
         assert fact in page["methods"]
@@ -76,14 +82,15 @@ def test_unlabelled_rows_are_called_only_if_the_rule_can_bear_it(tmp_path, label
     X = 20 * y[:, None] + np.random.default_rng(0).uniform(size=(len(y), 1))
     labels = [*np.array(["F", "M"])[y[:labelled]].tolist(), *[None] * 10]
     page = sections(culmen.evaluate(culmen.LinearDiscriminant(), X, labels), tmp_path)
-    assert page["calls"].count(f">0.999 {status}") == 10
-    assert f"shown, {10 * (status == 'called')} can be called at 95%" in page["calls"]
+    assert page["calls"].count(f"{'M' if status == 'called' else status} >0.999") == 5
+    assert page["calls"].count("undecided") == 10 * (status == "undecided")
+    assert f"right: {10 * (status == 'called')} of those shown" in page["calls"]
 
 
 def test_noise_gets_no_praise(tmp_path):
     X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
     page = sections(culmen.evaluate(culmen.NaiveBayes(), X, y), tmp_path)
-    assert "do not show that it does better" in page["verdict"]
+    assert "do not show that the model does better" in page["verdict"]
 
 
 def test_a_model_too_large_says_why_it_has_no_calculator(tmp_path):
@@ -150,3 +157,25 @@ def test_a_calculator_too_large_to_send_is_left_out():
     model = culmen.QuadraticDiscriminant().fit(rng.normal(size=(4000, 170)), y)
     (said,) = calculator(model.model_)
     assert "more than 5 MB" in said
+
+
+def test_each_group_has_its_equation_and_formula(birds, tmp_path):
+    model = culmen.PerGroup(culmen.LinearDiscriminant(), "species")
+    result = culmen.evaluate(model, birds.select("species", *MEASURED), birds["sex"])
+    page = sections(result, tmp_path)
+    for member in result.model.models_.values():
+        assert member.equation(0.95).formula in page["equation"]
+
+
+@pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+def test_the_page_owns_up_to_gaps_borrowing_and_cut_lists(tmp_path):
+    rng, y = np.random.default_rng(0), np.array(["a"] * 100 + ["b"] * 2 + [None] * 300)
+    X = {
+        "x": rng.normal(size=402),
+        "z": rng.normal(size=402),
+        "sex": ["F"] * 3 + ["M"] + [None] * 398,
+    }
+    page = sections(culmen.evaluate(culmen.QuadraticDiscriminant(), X, y, keep="sex"), tmp_path)
+    assert "F (75%) n = 4 of 100" in page["measurements"]
+    assert "Spread was borrowed for class 'b'" in page["methods"]
+    assert "The first 200 of 300. --figures" in page["calls"]

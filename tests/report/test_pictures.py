@@ -73,7 +73,7 @@ def test_canonical_scores_say_which_columns_they_use():
 
 @pytest.mark.parametrize(
     ("owner", "name", "lost"),
-    [(plot, "joint", 1), (plot, "confusion", 1), (Subject, "__init__", 2), (Figure, "savefig", 6)],
+    [(plot, "joint", 1), (plot, "confusion", 1), (Subject, "__init__", 3), (Figure, "savefig", 10)],
 )
 def test_a_picture_that_fails_leaves_a_line(tmp_path, monkeypatch, owner, name, lost):
     def fail(*args, **kwargs):

@@ -10,6 +10,7 @@ from culmen import LinearDiscriminant, NaiveBayes, evaluate
 from culmen.fitting.sources import Memory
 from culmen.model.recipe import make_recipe
 from culmen.model.training import training_batch
+from culmen.study.frames import suspects
 from culmen.study.run import study
 
 pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
@@ -18,9 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
 def test_line_295_is_the_one_flagged_penguin(sexing):
     recipe, lines = make_recipe("linear", priors="uniform"), np.arange(344) + 2
     result = replace(study(Memory(training_batch(*sexing), "species"), recipe), lines=lines)
-    (found,) = result.suspect_table.select(
-        "line", "group", "label", "column", "value", "expected"
-    ).rows()
+    (found,) = (
+        suspects(result).select("line", "group", "label", "column", "value", "expected").rows()
+    )
     assert found == (295, "Chinstrap", "female", "length", 58.0, pytest.approx(45.5, abs=0.05))
 
 

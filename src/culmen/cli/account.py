@@ -1,11 +1,8 @@
 """What `culmen fit` used and left out."""
 
-import hashlib
-import os
-import re
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from culmen.files.training import Training
@@ -21,28 +18,20 @@ def _some(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most] if more else names) + more
 
 
-def _without_folders(command: Sequence[str], paths: Sequence[str | Path | None]) -> list[str]:
-    """A command's words, with only the last part of each path."""
-    known, words = set(map(Path, filter(None, paths))), []
-    for word in command:
-        option = found[0] if (found := re.match(r"--(output|report)=|-o", word)) else ""
-        path = Path(word.removeprefix(option))
-        words.append(option + (path.name or ".") if word != option and path in known else word)
-    return words
-
-
 class Account(Printable):
     """The rows, columns and classes of a fit."""
 
     def __init__(self, table: Training, result: Study) -> None:
-        self.table, self.result, self.files = table, result, result.files
+        lines, self.files = table.origins.locate(result.batch.origins)
+        self.table, self.result = table, replace(result, lines=lines, files=self.files)
+        self.left_out = table.left_out
         self.rows, self.counts = result.rows_read, result.counts
         self.models = list(result.fitted.members.values())
 
     @property
     def rows_left_out(self) -> dict[str, int]:
         unlabelled = self.table.unlabelled
-        options = {"weight": self.table.weights, "group with a model": self.table.by}
+        options = {"weight": self.table.weights, "group with a model": self.result.by}
         lacks = [what for what, column in options.items() if column]
         rest = self.rows - self.counts.total() - unlabelled
         found = {"unlabelled": unlabelled, f"with no {' or '.join(lacks)}": rest}
@@ -60,16 +49,24 @@ class Account(Printable):
             else None
         )
 
-    def sections(self) -> list[Section]:
+    def opening(self) -> str:
         table = self.table
         lost = ", ".join(f"{count:,} {reason}" for reason, count in self.rows_left_out.items())
-        roles = {"by": table.by, "weights": table.weights, "groups": table.groups or table.subjects}
-        block: Section = [
+        roles = {
+            "by": self.result.by,
+            "weights": table.weights,
+            "groups": table.groups or table.subjects,
+        }
+        return (
             f"{table.source.name}: {self.rows:,} rows, {self.counts.total():,} used"
             f"{f' ({lost})' if lost else ''}. Target {table.target}"
             + "".join(f", {role} {name}" for role, name in roles.items() if name)
             + "."
-        ]
+        )
+
+    def sections(self) -> list[Section]:
+        table = self.table
+        block: Section = [self.opening()]
         for title, names in [("Numbers", table.numbers), ("Categories", table.categories)]:
             block += [f"{title}: {_some(names)}"] if names else []
         reasons: dict[str, list[str]] = {}
@@ -144,41 +141,7 @@ class Account(Printable):
             "rows_left_out": self.rows_left_out,
             "columns": dict.fromkeys(table.features, "number")
             | dict.fromkeys(table.categories, "category"),
-            "left_out": table.left_out,
+            "left_out": self.left_out,
             "counts": {str(label): self.counts[label] for label in self.result.fitted.classes},
             "priors": priors and {str(label): share for label, share in priors.items()},
         } | found
-
-    def write_report(
-        self, path: Path, command: Sequence[str], paths: Sequence[str | Path | None]
-    ) -> None:
-        """A page is made to be shared, so it tells nothing of the folders in `paths`."""
-        from culmen.report import write_report
-
-        table, source, digest = self.table, self.table.source, hashlib.sha256()
-        for file in source.paths:
-            with file.open("rb") as stream:
-                hashlib.file_digest(stream, lambda: digest)
-        every_row = self.result.batch.values.count == self.rows
-        names = [str(path) for path in (*source.paths, *paths) if path]
-        folders = {name.rstrip(os.sep).rpartition(os.sep)[0] for name in names} - {""}
-        pattern = "|".join(re.escape(folder + os.sep) for folder in sorted(folders, key=len)[::-1])
-
-        def private(text: str) -> str:
-            return re.sub(rf"(?:^|(?<=, ))(?:{pattern})", "", text)
-
-        identifiers = table.identifiers() if source.small else {}
-        if self.files is not None:
-            short = {name: private(name) for name in set(self.files)}
-            identifiers = {"File": [short[name] for name in self.files], **identifiers}
-        write_report(
-            self.result,
-            path,
-            command=shlex.join(["culmen", *_without_folders(command, paths)]),
-            file_name=private(source.name),
-            data_hash=digest.hexdigest(),
-            rows_left_out={} if every_row else self.rows_left_out,
-            columns_left_out=self.table.left_out,
-            notes=list(map(private, source.notes)),
-            identifiers=identifiers,
-        )

@@ -43,6 +43,21 @@ Priors = Annotated[
     str | None,
     Option(metavar="WEIGHTS", help="frequency, uniform, or weights: MALE=1,FEMALE=3 or 1,3."),
 ]
+Costs = Annotated[
+    str | None, Option("--costs", metavar="COSTS", help="TRUTH:CALL=COST,... or rows: '0,1;5,0'.")
+]
+Target = Annotated[str, Option(metavar="COLUMN", help="The column that holds the classes.")]
+Weights = Annotated[
+    str | None, Option(metavar="COLUMN", help="How many cases each row stands for.")
+]
+Groups = Annotated[
+    str | None, Option(metavar="COLUMN", help="Rows that share a value are one subject; or none.")
+]
+Classes = Annotated[list[str] | None, Option(metavar="LABELS", help="Use only these classes.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")]
+Figures = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Write pictures as SVG and PDF, tables as CSV.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -65,11 +80,12 @@ def culmen(
 def fit(
     context: typer.Context,
     tables: Tables,
-    target: Annotated[str, Option(metavar="COLUMN", help="The column that holds the classes.")],
+    target: Target,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Save the model, as JSON.")
     ] = None,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
+    report: Report = None,
+    figures: Figures = None,
     model: Annotated[Shape, Option(help="auto chooses its own shape.")] = Shape.auto,
     features: Annotated[
         list[str] | None, Option(metavar="COLUMNS", help="Use only these: 'Culmen*,Body*'.")
@@ -78,16 +94,13 @@ def fit(
     categorical: Annotated[
         list[str] | None, Option(metavar="COLUMNS", help="Their numbers are codes for categories.")
     ] = None,
-    classes: Annotated[
-        list[str] | None, Option(metavar="LABELS", help="Learn only these classes.")
-    ] = None,
+    classes: Classes = None,
     priors: Priors = None,
+    costs: Costs = None,
     estimate: Annotated[
         Estimate | None, Option(help="How a fixed model estimates spread.  [default: unbiased]")
     ] = None,
-    weights: Annotated[
-        str | None, Option(metavar="COLUMN", help="How many cases each row stands for.")
-    ] = None,
+    weights: Weights = None,
     by: Annotated[
         list[str] | None, Option(metavar="COLUMNS", help="Fit and compare a model for each value.")
     ] = None,
@@ -98,10 +111,7 @@ def fit(
             show_default=False,
         ),
     ] = None,
-    groups: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="Hold out rows that share a value together; or none."),
-    ] = None,
+    groups: Groups = None,
     select: Annotated[
         int | None, Option(metavar="N", min=1, help="Keep the best N features.")
     ] = None,
@@ -124,6 +134,7 @@ def fit(
         raise typer.BadParameter("it needs --by, which names the groups.", None, None, "--borrow")
     with guarded():
         from culmen.cli import arguments, fit
+        from culmen.cli.outputs import Outputs
         from culmen.files.training import Choices
 
         lists = features or (), exclude or (), categorical or (), classes or ()
@@ -132,9 +143,45 @@ def fit(
             arguments.reading(sheet, encoding, missing, decimal),
             Choices(target, *lists, weights, by or (), groups, literal or ()),
             fit.Settings(
-                model.value, priors, str(estimate or "unbiased"), select, scheduler, borrow
+                model.value, priors, str(estimate or "unbiased"), select, scheduler, borrow, costs
             ),
-            fit.Outputs(output, report, json, context.obj),
+            Outputs(output, report, figures, json, context.obj),
+        )
+
+
+@app.command()
+def score(
+    context: typer.Context,
+    model: ModelFile,
+    tables: Tables,
+    target: Target,
+    report: Report = None,
+    figures: Figures = None,
+    classes: Classes = None,
+    priors: Priors = None,
+    costs: Costs = None,
+    weights: Weights = None,
+    groups: Groups = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    missing: Missing = None,
+    decimal: Mark = None,
+    json: Json = False,
+) -> None:
+    """Test a saved model on new labelled rows."""
+    with guarded():
+        from culmen.cli import arguments, score
+        from culmen.cli.outputs import Outputs
+        from culmen.files.training import Choices
+
+        score.run(
+            model,
+            tables,
+            arguments.reading(sheet, encoding, missing, decimal),
+            Choices(target, classes=classes or (), weights=weights, groups=groups),
+            priors,
+            costs,
+            Outputs(None, report, figures, json, context.obj),
         )
 
 
@@ -158,10 +205,7 @@ def predict(
         str | None,
         Option(metavar="WEIGHTS", help="As for fit; or estimate, for this table's own shares."),
     ] = None,
-    costs: Annotated[
-        str | None,
-        Option("--costs", metavar="COSTS", help="TRUTH:CALL=COST,... or rows: '0,1;5,0'."),
-    ] = None,
+    costs: Costs = None,
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMNS", help="Copy only these input columns.")
     ] = None,

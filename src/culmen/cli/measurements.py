@@ -9,6 +9,7 @@ from culmen.files.chunk import Chunk
 from culmen.files.source import Files
 from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.schema import Schema, match
+from culmen.tables.values import Values
 
 
 class Measurements:
@@ -16,12 +17,13 @@ class Measurements:
 
     def __init__(self, schema: Schema, source: Files) -> None:
         self.schema, self.source = schema, source
-        self._columns = _columns(schema, source.names)
+        self.columns = _columns(schema, source.names)
+        """The table's name for each of the model's columns that it has."""
         self.numbers = {
-            column for name, column in self._columns.items() if name not in schema.levels
+            column for name, column in self.columns.items() if name not in schema.levels
         }
         for name, repeats in source.repeats.items():
-            if schema.named and set(repeats).intersection(self._columns.values()):
+            if schema.named and set(repeats).intersection(self.columns.values()):
                 raise DataError(
                     f"{source.name}: the column name {name!r} is repeated, and the model needs "
                     "that column. Rename the ones that it should not read."
@@ -31,15 +33,18 @@ class Measurements:
         frame = pl.DataFrame(
             {
                 name: chunk.text(column) if name in self.schema.levels else chunk.numbers(column)
-                for name, column in self._columns.items()
+                for name, column in self.columns.items()
             }
         )
         self.source.note(chunk.notes)
         return frame
 
+    def values(self, chunk: Chunk, noted: Mismatches) -> Values:
+        with chunk.places.naming():
+            return scoring_values(self.of(chunk), self.schema, noted)
+
 
 def _columns(schema: Schema, names: Sequence[str]) -> dict[str, str]:
-    """The table's name for each of the model's columns that it has."""
     places: Sequence[int | None] = match(schema.names, names)
     if not schema.named and None in places:
         if len(names) != len(schema.names):

@@ -14,7 +14,7 @@ from culmen.model.grouped import Fitted
 from culmen.shares.passes import estimate_shares
 from culmen.shares.result import Shares
 from culmen.tables.batch import Batch, of_one_class
-from culmen.tables.convert import Mismatches, scoring_values
+from culmen.tables.convert import Mismatches
 
 
 def run(
@@ -44,8 +44,7 @@ class _Batches:
     def __iter__(self) -> Iterator[Batch]:
         measurements, self.noted = self._measurements, Mismatches()
         for chunk in measurements.source.chunks(sorted(measurements.numbers)):
-            with chunk.places.naming():
-                values = scoring_values(measurements.of(chunk), measurements.schema, self.noted)
+            values = measurements.values(chunk, self.noted)
             yield of_one_class(measurements.schema, values, self.origins.of(chunk))
 
 

@@ -12,6 +12,8 @@ from culmen.model.explain import BayesTable
 from culmen.model.grouped import Fitted
 from culmen.shares.passes import estimate_shares
 from culmen.shares.result import Shares
+from culmen.study.canonical import Canonical
+from culmen.study.learning import LearningCurve
 from culmen.study.result import Study
 from culmen.study.separation import Separation
 from culmen.tables.frames import library_of, like
@@ -53,7 +55,7 @@ class Evaluation(Study):
 
     @property
     def per_class(self) -> Any:
-        """class, rows, right, recall, precision and auc."""
+        """class, rows, right, recall, precision, auc, and recall's 95% interval."""
         return like(self.scores.per_class, self.source)
 
     @property
@@ -67,16 +69,47 @@ class Evaluation(Study):
         return like(self.scores.coverage, self.source)
 
     @property
+    def roc(self) -> Any:
+        """For each class and threshold: recall, false_positive_rate and precision."""
+        return like(self.scores.roc, self.source)
+
+    @property
+    def checks(self) -> Any:
+        """test, of, statistic, df, p_value and advice; with `by`, for each group."""
+        from culmen.study import frames
+
+        return like(frames.checks(self), self.source)
+
+    @property
+    def descriptives(self) -> Any:
+        """n, mean, sd, min and max of each measurement in each class."""
+        from culmen.study import frames
+
+        return like(frames.measurements(self), self.source)
+
+    @property
+    def canonical(self) -> Canonical | None:
+        found = super().canonical
+        return None if found is None else replace(found, source=self.source)
+
+    @cached_property
+    def learning_curve(self) -> LearningCurve | None:
+        found = super().learning_curve
+        return None if found is None else replace(found, source=self.source)
+
+    @property
     def suspects(self) -> Any:
         """Rows too far from their own class to be chance, after correction for multiple tests.
 
         `column`, `value` and `expected` name the cell most out of line. `fits` is another class
         that the row would suit, in which case its label may be the mistake.
         """
-        found = like(self.suspect_table, self.source)
+        from culmen.study import frames
+
+        found = like(table := frames.suspects(self), self.source)
         if hasattr(found, "iloc"):
             # `row` is a position, and after `dropna` or a filter the caller's labels are not.
-            found.index = self.source.index[self.suspect_table["row"].to_numpy()]
+            found.index = self.source.index[table["row"].to_numpy()]
         return found
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -84,6 +117,12 @@ class Evaluation(Study):
         from culmen.report import write_report
 
         write_report(self, path)
+
+    def figures(self, folder: str | os.PathLike[str]) -> None:
+        """Write every picture as SVG and PDF, and every table as CSV."""
+        from culmen.report.figures import write_figures
+
+        write_figures(self, folder)
 
 
 def shares_of(X: Any, fitted: Fitted, level: float, n_jobs: int | None) -> Shares:

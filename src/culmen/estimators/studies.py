@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
@@ -20,13 +21,15 @@ from culmen.model.grouped import Fitted
 from culmen.model.recipe import make_recipe
 from culmen.model.training import training_batch
 from culmen.study.folds import are_frequencies
+from culmen.study.new_rows import learnt_from, score
 from culmen.study.result import Study
 from culmen.study.roles import Reviewed, reviewed
 from culmen.study.run import rank, study
 from culmen.study.separation import Separation, separate
 from culmen.tables.batch import Batch
+from culmen.tables.convert import scoring_values
 from culmen.tables.frames import in_memory, library_of, like, open_table
-from culmen.tables.labels import subject_names
+from culmen.tables.labels import check_weights, encode_labels, subject_names
 from culmen.tables.schema import column_name
 
 
@@ -83,6 +86,8 @@ def evaluate(
     *,
     sample_weight: Any = None,
     keep: Any = (),
+    refit: bool | None = None,
+    costs: Any = None,
 ) -> Evaluation:
     """How `model` does on rows that it has not seen. The estimator itself is left as it is.
 
@@ -94,14 +99,34 @@ def evaluate(
     keep : columns to use even if they look like row numbers, dates, subjects or batches, or like
         something computed from the class. Others that do are left out, with a warning.
     select : choose this many columns, or "auto" for any number. The results include the choosing.
+    refit : `False` scores a fitted model, as it is, on new labelled rows. Otherwise only its
+        settings are used; unless it is `True`, a model fitted to other rows gets a warning.
+    costs : as `decide` takes them. The result then has `threshold` and `costs`.
     """
     _require(model, Classifier, PerGroup)
-    batch, by, columns = _reviewed_rows(model, X, y, sample_weight, groups, keep)
+    if refit not in (None, True, False):
+        raise DataError(f"refit must be True, False or None, not {refit!r}.")
     inner = model.model if isinstance(model, PerGroup) else model
-    source = Memory(batch.select(columns.kept), by, inner.n_jobs)
-    asked: dict[str, Any] = {"groups": _grouping(groups), "select": select, "target": _name_of(y)}
-    found = study(source, inner._recipe(), **asked, borrow=getattr(model, "borrow", False))
-    found = replace(found, left_out=columns.left_out, column_notes=columns.notes)
+    fitted: Fitted | None = getattr(model, "model_", None)
+    if refit is None or refit:
+        batch, by, columns = _reviewed_rows(model, X, y, sample_weight, groups, keep)
+        source = Memory(batch.select(columns.kept), by, inner.n_jobs)
+        asked: dict[str, Any] = {"groups": _grouping(groups), "target": _name_of(y)}
+        asked.update(select=select, borrow=getattr(model, "borrow", False))
+        found = study(source, inner._recipe(), **asked)
+        found = replace(found, left_out=columns.left_out, column_notes=columns.notes)
+        # Columns without names are found by position, so the estimator must take them all.
+        whole = batch.schema if columns.left_out and not batch.schema.named else None
+        if refit is None and fitted is not None and not learnt_from(fitted, found):
+            warn(
+                "The model was fitted to other rows, and is fitted afresh to these. To score it as "
+                "it is, give refit=False; to say that you mean this, refit=True."
+            )
+    elif fitted is None or select is not None:
+        raise DataError("refit=False scores a model as it is: give a fitted one, and no select=.")
+    else:
+        found, whole = _scored(fitted, X, y, sample_weight, groups, inner.n_jobs), None
+    found = found.with_costs(costs)
     for note in found.notes:
         warn(note)
 
@@ -116,8 +141,28 @@ def evaluate(
         given.update(parts=parts, model=estimator, source=X)
         return Evaluation(**given)
 
-    by_position = columns.left_out and not batch.schema.named
-    return evaluation(found, found.fitted.widened(batch.schema) if by_position else found.fitted)
+    return evaluation(found, found.fitted if whole is None else found.fitted.widened(whole))
+
+
+def _scored(fitted: Fitted, X: Any, y: Any, weights: Any, groups: Any, n_jobs: int | None) -> Study:
+    if y is None:
+        raise DataError("Scoring needs each row's class: give y after the table.")
+    X, y, weights = in_memory(X, y, weights)
+    if _grouping(groups):
+        X, groups, _ = in_memory(X, groups)
+    values, (classes, codes) = scoring_values(X, fitted.schema, None, n_jobs), encode_labels(y)
+    if len(codes) != values.count:
+        raise DataError(f"There are {values.count:,} rows but {len(codes):,} labels.")
+    subjects = subject_names(groups, values.count) if _grouping(groups) else None
+    if groups is None:
+        # The model ignores other columns, so one that cannot be read is no reason to stop.
+        with suppress(DataError):
+            rows = training_batch(X, y, weights)
+            subjects = reviewed(rows, rows.schema.names, None, _name_of(y), False).subjects
+    batch = Batch(
+        fitted.schema, values, classes, codes, check_weights(weights, len(codes)), subjects
+    )
+    return score(Memory(batch, None, n_jobs), fitted, _grouping(groups), _name_of(y))
 
 
 def rank_features(

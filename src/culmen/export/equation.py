@@ -12,15 +12,16 @@ import numpy as np
 
 from culmen.errors import DataError, listing
 from culmen.export import require_size, spreadsheet
-from culmen.export.rule import linear_rule, rounded
+from culmen.export.rule import Rule, linear_rule, rounded
 from culmen.export.rule_intervals import RuleIntervals, rule_intervals
 from culmen.export.spreadsheet import OUT_OF_RANGE, UNDECIDED, number
 from culmen.model.certainty import required_odds
+from culmen.model.collinearity import of_equation
 from culmen.model.grouped import Fitted, Grouped
 from culmen.model.model import Model
 from culmen.model.posterior import check_level
 from culmen.tables.schema import Label
-from culmen.text.document import Block, Code, Heading, Section, Table
+from culmen.text.document import Block, Code, Heading, Section, Styled, Table
 from culmen.text.render import Printable
 
 NUMBERS = 20_000
@@ -62,6 +63,7 @@ class Equation(_Printed):
     cells : the spreadsheet cell of each column
     formula : gives the call from those cells; `None` if it is too long for a spreadsheet
     example : the row of the worked example
+    caution : what to beware of, if measurements nearly follow from each other; otherwise `None`
     """
 
     def __init__(self, model: Model, certainty: float, level: float) -> None:
@@ -82,6 +84,7 @@ class Equation(_Printed):
         self.ranges = {name: model.ranges[name] for name in rule.slopes if name in model.ranges}
         self.cells = spreadsheet.addresses(rule)
         self.formula = spreadsheet.formula(rule, required)
+        self.caution = of_equation(model).caution
         self.example = {name: rule.example[name] for name in rule.columns}
 
     def _published(self, odds: list[Any], first: Any = 0.0) -> Any:
@@ -117,6 +120,16 @@ class Equation(_Printed):
     def cut_point_interval(self) -> tuple[float, float] | None:
         return None if (found := self._intervals.cut_point) is None else found[1:]
 
+    def rows(self) -> list[tuple[Label, str, float, float, float]]:
+        """Class, term, coefficient and its interval, in the log odds against the first class."""
+        ends = {} if self._model.is_given else _terms(self._intervals)
+        return [
+            (label, term, odds[c], low, high)
+            for c, label in enumerate(self.classes[1:])
+            for term, odds in _terms(self._rule).items()
+            for low, high in [ends[term][:, c].tolist() if ends else (math.nan, math.nan)]
+        ]
+
     def _scores(self, row: Mapping[str, Any]) -> np.ndarray:
         parts = [self._rule.intercepts, *self._rule.parts(row).values()]
         return np.append(0.0, np.sum(parts, axis=0))
@@ -137,6 +150,8 @@ class Equation(_Printed):
         return self.classes[best] if odds >= self._required[best] else UNDECIDED
 
     def _blocks(self) -> Iterator[Block]:
+        if self.caution:
+            yield Styled(f"Caution: {self.caution}", "caution")
         yield from self._two_classes(*self.cutoffs) if self.cutoffs else self._many_classes()
         pairs = zip(self.classes, self._priors, strict=True)
         yield f"The priors are {', '.join(f'{label} {prior:.3g}' for label, prior in pairs)}."
@@ -199,12 +214,7 @@ class Equation(_Printed):
 
     def _uncertainty(self) -> Iterator[Block]:
         found, title = self._intervals, f"{self.level * 100:.4g}% interval"
-        named = [*found.slopes.items(), ("(constant)", found.intercepts)]
-        named += [
-            (f"{name} is {level}", ends)
-            for name, table in found.levels.items()
-            for level, ends in table.items()
-        ]
+        named = _terms(found).items()
         rows = [
             [name, *(f"{low:.4g} to {high:.4g}" for low, high in ends.T)] for name, ends in named
         ]
@@ -245,6 +255,15 @@ class Equation(_Printed):
         yield Table.of(head, rows)
         chance = "above 0.9999" if chances[likeliest] > 0.9999 else f"{chances[likeliest]:.4f}"
         yield f"The probability of {likeliest} is {chance}. The call: {self.call(self.example)}."
+
+
+def _terms(numbers: Rule | RuleIntervals) -> dict[str, Any]:
+    levels = {
+        f"{name} is {level}": odds
+        for name, table in numbers.levels.items()
+        for level, odds in table.items()
+    }
+    return {**numbers.slopes, "(constant)": numbers.intercepts, **levels}
 
 
 def _required(model: Model, certainty: float, tolerance: float) -> list[float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ from culmen.tables.labels import NO_WEIGHTS, check_weights, label_codes, subject
 from culmen.tables.roles.review import Review, review
 from culmen.tables.roles.survey import Survey
 from culmen.tables.schema import Label, Schema, find, match
-from culmen.tables.values import Columns
+from culmen.tables.values import Columns, Values
 
 SURVEY_ROWS = 20_000
 """The rows of a large table from which the kinds of its columns are settled."""
@@ -252,9 +252,15 @@ class Training:
         return bool(self.groups) if self.groups or self.independent else None
 
     def __iter__(self) -> Iterator[Batch]:
+        return self.batches(self.numbers, self._values)
+
+    def batches(
+        self, numbers: Collection[str], read: Callable[[Chunk], tuple[Schema, Values]]
+    ) -> Iterator[Batch]:
+        """One pass, with the values that `read` makes of each chunk."""
         unlabelled = 0
-        for chunk in self.source.chunks([*self.numbers, *filter(None, [self.weights])]):
-            batch = self._batch(chunk)
+        for chunk in self.source.chunks([*numbers, *filter(None, [self.weights])]):
+            batch = self._batch(chunk, *read(chunk))
             unlabelled += int(np.count_nonzero(batch.codes < 0))
             yield batch
         self.unlabelled = unlabelled
@@ -262,7 +268,7 @@ class Training:
         spellings = [*self._spellings.values(), self.labels]
         self.source.note(note for spelling in spellings for note in spelling.notes())
 
-    def _batch(self, chunk: Chunk) -> Batch:
+    def _values(self, chunk: Chunk) -> tuple[Schema, Values]:
         remedy = "; or leave the column out with --exclude, or make it --categorical"
         count, arrays, levels = chunk.frame.height, [], {}
         for name in self.schema.names:
@@ -273,7 +279,11 @@ class Training:
             arrays.append(
                 np.where(cells == 0, np.nan, cells) if name in self._zero_is_gap else cells
             )
-        weights, subjects = NO_WEIGHTS, None
+        schema = Schema(self.schema.names, self.schema.families, levels)
+        return schema, Columns.of_arrays(arrays, count)
+
+    def _batch(self, chunk: Chunk, schema: Schema, values: Values) -> Batch:
+        weights, subjects, count = NO_WEIGHTS, None, chunk.frame.height
         if self.weights:
             with chunk.places.naming():
                 weights = check_weights(chunk.numbers(self.weights), count, self.weights)
@@ -281,8 +291,6 @@ class Training:
             subjects = subject_names(chunk.text(column), count)
         classes, codes = self._labels(chunk)
         self.source.note(chunk.notes)
-        schema = Schema(self.schema.names, self.schema.families, levels)
-        values = Columns.of_arrays(arrays, count)
         return Batch(schema, values, classes, codes, weights, subjects, self.origins.of(chunk))
 
     def _labels(self, chunk: Chunk) -> tuple[tuple[Label, ...], np.ndarray]:

@@ -18,7 +18,7 @@ from culmen.fitting.groups import Key, roster
 from culmen.fitting.plan import FixedPlan, plan_for
 from culmen.fitting.sample import sample_size
 from culmen.fitting.sources import Source
-from culmen.fitting.tally import Pass, Summarizer
+from culmen.fitting.tally import Pass, Summarizer, Tally
 from culmen.model.estimate import estimate
 from culmen.model.grouped import Fitted
 from culmen.model.model import Model
@@ -46,6 +46,15 @@ def summarize_source(source: Source, recipe: Recipe) -> Summary:
     summary: Summary = first.settled(source, recipe.kind, first.over(source).summaries)[None]
     review_levels(summary.schema, source.layout.guessed)
     return summary
+
+
+def labelled_sample(source: Source) -> tuple[Batch, Tally]:
+    """Rows that are weighted to stand for a large table, and the pass that counted them."""
+    draw = Draw(sample_size(len(source.layout.schema.names)))
+    tally = Pass(None, source.part_jobs, {}, None, True, draw).over(source)
+    assert tally.sample is not None
+    labelled = any(tally.totals.values())
+    return tally.sample.standing_for(tally.totals) if labelled else tally.sample.batches[0], tally
 
 
 class Census:

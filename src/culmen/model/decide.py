@@ -56,6 +56,11 @@ def cost_matrix(costs: Any, classes: Sequence[Label]) -> np.ndarray:
     return matrix
 
 
+def cheapest(probabilities: np.ndarray, costs: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """For each row, the `allowed` call with the least expected cost."""
+    return np.asarray(np.where(allowed, probabilities @ costs, np.inf).argmin(axis=1))
+
+
 class Verdicts(NamedTuple):
     """What a model makes of each row."""
 
@@ -113,8 +118,7 @@ def decision_table(
     probabilities, typicality, status = found
     likeliest = choice = probabilities.argmax(axis=1)
     if costs is not None:
-        expected = probabilities @ cost_matrix(costs, classes)
-        choice = np.where(allowed, expected, np.inf).argmin(axis=1)
+        choice = cheapest(probabilities, cost_matrix(costs, classes), allowed)
     top = np.take_along_axis(probabilities, likeliest[:, None], axis=1)[:, 0]
     measured = status < STATUSES.index("no_data")
     labels = pl.Series([*classes, None], strict=False)

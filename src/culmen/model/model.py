@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -36,6 +36,7 @@ from culmen.model.size import Size
 from culmen.model.summary import Summary
 from culmen.model.term import Term, blank_columns
 from culmen.model.transforms import UNCHANGED, Power
+from culmen.tables.batch import widened
 from culmen.tables.schema import Label, Record, Schema
 from culmen.tables.values import NOT_GIVEN, Columns, SparseRows, Values
 
@@ -206,6 +207,10 @@ class Model(Record, frozen=True):
             return np.empty((values.count, 0), bool)
         cells = values.select(columns).dense()
         return np.asarray((cells < floor) | (cells > ceiling))
+
+    def priors_of(self, classes: Sequence[Label]) -> np.ndarray:
+        """0 for a class that the model lacks."""
+        return np.asarray(widened(self.priors[None], self.classes, classes)[0])
 
     def with_priors(self, priors: Any) -> Model:
         recipe = set_priors(self.recipe, priors)

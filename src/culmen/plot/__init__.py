@@ -2,9 +2,10 @@
 
 from culmen.plot.curves import cdfs, densities
 from culmen.plot.explained import steps
+from culmen.plot.normality import qq
 from culmen.plot.planes import joint, regions
 from culmen.plot.projection import canonical
-from culmen.plot.results import calibration, confusion
+from culmen.plot.results import calibration, confusion, learning_curve, precision_recall, roc
 
 __all__ = [
     "calibration",
@@ -13,6 +14,10 @@ __all__ = [
     "confusion",
     "densities",
     "joint",
+    "learning_curve",
+    "precision_recall",
+    "qq",
     "regions",
+    "roc",
     "steps",
 ]

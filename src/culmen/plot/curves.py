@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from culmen.errors import DataError
-from culmen.plot import fitted, style
+from culmen.plot import fitted, points, style
 from culmen.plot.cells import shaded
 from culmen.plot.subject import CROWD, Subject, extent, largest
 
@@ -26,20 +26,22 @@ def cdfs(
     *,
     point: Any = None,
     classes: Sequence[Any] | None = None,
+    colors: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Each class's empirical distribution function (steps) and the fitted one (a smooth line).
 
     Without `X` and `y` only the fitted curves are drawn. `column` defaults to the one that parts
-    the classes best, `point` marks a new value, and `classes` limits the classes shown. The model
-    may be left out, as in `cdfs(X, y, column)`, and a plain one is then fitted to the rows.
+    the classes best, `point` marks one new value or several, `classes` limits the classes shown,
+    and `colors` is a list or a mapping by class. The model may be left out, as in
+    `cdfs(X, y, column)`, and a plain one is then fitted to the rows.
     """
-    subject = Subject(model, X, y, classes, column)
+    subject = Subject(model, X, y, classes, column, colors=colors)
     asked = subject.only_column()
     chosen = subject.ranked_columns()[:1] if asked is None else [asked]
     if not chosen:
         raise DataError("The model has no numeric column: use plot.densities for categories.")
-    (j,), (new,) = chosen, subject.point(point, chosen)
+    (j,), new = chosen, subject.points(point, chosen)[:, 0]
     low, high = subject.limits(j, new)
     ax = style.canvas(ax)
     x = _nodes(subject, j, low, high)
@@ -73,6 +75,7 @@ def densities(
     *,
     point: Any = None,
     classes: Sequence[Any] | None = None,
+    colors: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Each class's histogram under its fitted density; for categories, the share of each level.
@@ -80,10 +83,10 @@ def densities(
     `point` marks a new value, and the heights of the curves there are its likelihoods. The other
     arguments are those of `cdfs`.
     """
-    subject = Subject(model, X, y, classes, column)
+    subject = Subject(model, X, y, classes, column, colors=colors)
     if (j := subject.only_column(numeric=False)) is None:
         j = (subject.ranked_columns() or subject.ranked_categories() or [0])[0]
-    (new,) = subject.point(point, [j])
+    new = subject.points(point, [j])[:, 0]
     if not subject.is_numeric(j):
         return _levels(subject, j, new, ax)
     low, high = subject.limits(j, new)
@@ -95,11 +98,16 @@ def densities(
         if len(subject.shown) <= CROWD or np.isnan(curves[0, c]):
             histogram(ax, *subject.measured(j, c), edges, subject.looks[c])
         _curve(ax, x, curves[:, c], subject.looks[c], int(np.nan_to_num(curves[:, c]).argmax()))
-    if new is not None:
-        heights = fitted.density(subject.model, [j], [np.array([new])])[0]
+    if len(new):
+        heights = fitted.density(subject.model, [j], [new])
         for c in subject.shown:
             ax.plot(
-                new, heights[c], mec=style.INK, zorder=4, clip_on=False, **subject.looks[c].dots(7)
+                new,
+                heights[:, c],
+                mec=style.INK,
+                zorder=4,
+                clip_on=False,
+                **subject.looks[c].dots(7),
             )
     ax.set(xlim=(low, high), ylim=(0, ax.get_ylim()[1] * 1.12))
     counts = subject.support(j).discrete
@@ -128,7 +136,10 @@ def histogram(
 ) -> None:
     if len(values):
         heights = np.histogram(values, edges, weights=weights)[0] / weights.sum() / np.diff(edges)
-        ax.stairs(heights, edges, fill=True, color=look.colour, alpha=0.28, linewidth=0)
+        edge = {"edgecolor": (look.colour, 0.7), "linestyle": look.dashes, "linewidth": 0.7}
+        ax.stairs(
+            heights, edges, fill=True, facecolor=(look.colour, 0.1 if look.hollow else 0.3), **edge
+        )
 
 
 def bin_edges(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -143,10 +154,8 @@ def bin_edges(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.asarray(low - step / 2 + width * np.arange((high - low + step) // width + 2))
 
 
-def _finish(subject: Subject, ax: Axes, j: int, new: float | None) -> Axes:
-    entries = subject.entries(lined=True)
-    if new is not None:
-        entries.append((ax.axvline(new, color=style.INK, lw=1, ls=":"), f"new: {new:.6g}"))
+def _finish(subject: Subject, ax: Axes, j: int, new: np.ndarray) -> Axes:
+    entries = [*subject.entries(lined=True), *points.lines(ax, new)]
     if len(subject.rows) < subject.total:
         subject.notes.append(f"{len(subject.rows):,} of {subject.total:,} rows")
     values, (low, high) = subject.rows[:, j], ax.get_xlim()
@@ -155,7 +164,7 @@ def _finish(subject: Subject, ax: Axes, j: int, new: float | None) -> Axes:
     return subject.finish(ax, entries, int(((values < low) | (values > high)).sum()))
 
 
-def _levels(subject: Subject, j: int, new: float | None, ax: Axes | None) -> Axes:
+def _levels(subject: Subject, j: int, new: np.ndarray, ax: Axes | None) -> Axes:
     """Bars for the share of each level in each class, and markers for the fitted chances.
 
     Many classes get a table of those shares instead.
@@ -163,8 +172,7 @@ def _levels(subject: Subject, j: int, new: float | None, ax: Axes | None) -> Axe
     levels = subject.model.schema.levels[subject.names[j]]
     chances = fitted.level_chances(subject.model, j)
     common = np.nansum(chances, axis=1)
-    if new is not None:
-        common[int(new)] = np.inf
+    common[new.astype(np.intp)] = np.inf
     kept = largest(common, MOST_LEVELS)
     if len(kept) < len(levels):
         subject.notes.append(f"the commonest {len(kept)} of {len(levels):,} levels")
@@ -176,7 +184,7 @@ def _levels(subject: Subject, j: int, new: float | None, ax: Axes | None) -> Axe
             shares[order] = tally[kept] / weights.sum()
     if len(subject.shown) > CROWD:
         shares = shares if len(subject.rows) else chances[np.ix_(kept, subject.shown)].T
-        names = [f"new: {levels[i]}" if i == new else levels[i] for i in kept]
+        names = [f"new: {levels[i]}" if i in new else levels[i] for i in kept]
         texts = [[f"{share:.0%}" for share in row] for row in shares]
         ax = style.canvas(ax, (6.0, 1.5 + 0.2 * len(shares)))
         shaded(ax, shares, texts, [subject.model.classes[c] for c in subject.shown], names)
@@ -192,9 +200,9 @@ def _levels(subject: Subject, j: int, new: float | None, ax: Axes | None) -> Axe
             )
         ax.plot(chances[kept, c], at, clip_on=False, **subject.looks[c].dots())
     entries = subject.entries()
-    if new is not None:
-        row = kept.index(int(new))
-        entries.append((ax.axhspan(row - 0.48, row + 0.48, color="0.92", zorder=0), "new row"))
+    rows = np.flatnonzero(np.isin(kept, new))
+    bands = [ax.axhspan(row - 0.48, row + 0.48, color="0.92", zorder=0) for row in rows]
+    entries += [(band, "new rows" if len(new) > 1 else "new row") for band in bands[:1]]
     names = [style.text(levels[i], 22, 2) for i in kept]
     ax.set_yticks(range(len(kept)), names, **style.PLAIN)
     ax.set(xlim=(0, None), ylim=(len(kept) - 0.5, -0.5))

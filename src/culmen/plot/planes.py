@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,13 +17,15 @@ from culmen.families.family import POSITIVE
 from culmen.model.calibration import log_odds
 from culmen.model.certainty import check_certainty, required_odds
 from culmen.model.decide import verdicts
-from culmen.plot import fitted, style
+from culmen.plot import fitted, points, style, tags
 from culmen.plot.subject import CROWD, MOST_POINTS, Subject, thinned
+from culmen.text.words import series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _UNDECIDED = "#9a9a9a"
+_WIDEST = 0.999
 _GRID_WORK = 40_000_000
 """Points x columns x classes, past which the grid of `regions` grows coarser."""
 
@@ -33,31 +36,48 @@ def joint(
     y: Any = None,
     columns: Sequence[str | int] | None = None,
     *,
+    levels: Sequence[float] | float | None = None,
     point: Any = None,
     classes: Sequence[Any] | None = None,
+    colors: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The rows, inside the contours that hold 50% and 95% of each class according to the model.
 
-    `columns` defaults to the pair that parts the classes best. `point` marks a new row: a pair of
-    values, or a mapping by column. `classes` limits the classes shown.
+    `columns` defaults to the pair that parts the classes best. `levels` are other shares for the
+    contours. `point` marks a new row: a pair of values, or a mapping by column; or a list or table
+    of several. `classes` limits the classes shown, and `colors` is a list or a mapping by class.
     """
-    subject = Subject(model, X, y, classes, columns, "quadratic")
+    subject = Subject(model, X, y, classes, columns, "quadratic", colors)
     pair = _columns(subject)
     if len(pair) != 2:
         raise DataError("plot.joint needs two numeric columns; plot.densities shows one.")
-    new = subject.point(point, pair)
+    new = subject.points(point, pair)
+    shares = _shares(levels, len(subject.shown) > CROWD)
     ax = style.canvas(ax)
-    crowded = len(subject.shown) > CROWD
     rows, codes = subject.drawn
     curved = fitted.has_curve(subject.model, pair)
     for c in subject.shown:
         if curved[c] and (codes == c).any():
-            _contours(ax, subject, pair, c, rows[codes == c][:, pair], crowded)
-    if curved.any():
-        subject.notes.append(f"contours hold {'50%' if crowded else '50% and 95%'} of a class")
+            _contours(ax, subject, pair, c, rows[codes == c][:, pair], shares)
+    if curved.any() and shares:
+        held = series([f"{100 * share:.4g}%" for share in shares[::-1]])
+        subject.notes.append(f"contours hold {held} of a class")
     _frame(ax, subject, pair, new)
     return scatter(ax, subject, subject.rows[:, pair], new)
+
+
+def _shares(levels: Any, crowded: bool) -> list[float]:
+    """The widest first."""
+    if levels is None:
+        return [0.5] if crowded else [0.95, 0.5]
+    shares: list[Any] = [levels] if np.isscalar(levels) else list(levels)
+    if not all(isinstance(share, Real) and 0 < float(share) <= _WIDEST for share in shares):
+        raise DataError(
+            f"levels are shares of a class, above 0 and up to {_WIDEST}, such as [0.5, 0.95]; "
+            f"not {levels!r}."
+        )
+    return sorted(set(map(float, shares)), reverse=True)
 
 
 def _grid_line(values: np.ndarray) -> np.ndarray:
@@ -67,7 +87,7 @@ def _grid_line(values: np.ndarray) -> np.ndarray:
 
 
 def _contours(
-    ax: Axes, subject: Subject, pair: list[int], c: int, drawn: np.ndarray, crowded: bool
+    ax: Axes, subject: Subject, pair: list[int], c: int, drawn: np.ndarray, shares: list[float]
 ) -> None:
     """Each class has its own grid, finest where its rows are, so a narrow one keeps its shape."""
     nodes = []
@@ -84,9 +104,8 @@ def _contours(
     grid = np.meshgrid(*nodes)
     height = fitted.density(subject.model, pair, grid)[:, c].reshape(grid[0].shape)
     area = np.outer(np.gradient(nodes[1]), np.gradient(nodes[0]))
-    shares, widths = ([0.5], [1.1]) if crowded else ([0.95, 0.5], [0.8, 1.5])
-    look = subject.looks[c]
-    for level, width in zip(fitted.enclosing(height, area, shares), widths, strict=True):
+    look, widths = subject.looks[c], np.linspace(0.8, 1.5, len(shares)) if shares[1:] else [1.1]
+    for level, width in zip(fitted.enclosing(height, area, shares), widths, strict=False):
         ax.contour(
             *grid,
             height,
@@ -107,6 +126,7 @@ def regions(
     certainty: float = 0.95,
     point: Any = None,
     classes: Sequence[Any] | None = None,
+    colors: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """What `decide` says of a row in which only these one or two columns were measured.
@@ -116,11 +136,11 @@ def regions(
     `joint`.
     """
     check_certainty(certainty)
-    subject = Subject(model, X, y, classes, columns, "quadratic")
+    subject = Subject(model, X, y, classes, columns, "quadratic", colors)
     chosen = _columns(subject)
     if len(chosen) not in (1, 2):
         raise DataError("plot.regions needs one or two numeric columns.")
-    new = subject.point(point, chosen)
+    new = subject.points(point, chosen)
     ax = style.canvas(ax)
     _frame(ax, subject, chosen, new)
     cost = sum(len(set(term.columns) & set(chosen)) for term in subject.model.terms)
@@ -149,6 +169,7 @@ def regions(
     if len(chosen) == 1:
         return _posterior_curves(ax, subject, chosen[0], grid[0], chances, fit, short, new, keys)
     _shade(ax, subject, grid, chances, fit, short)
+    names = []
     if len(subject.shown) > CROWD:
         from scipy.ndimage import distance_transform_edt
 
@@ -157,8 +178,8 @@ def regions(
         for c in subject.shown:
             if (region := likeliest == c).mean() > 0.002:
                 at = (distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1] * fit**0.1).argmax()
-                _tag(ax, subject, c, grid[0].flat[at], grid[1].flat[at])
-    return scatter(ax, subject, subject.rows[:, chosen], new, keys, tagged=False)
+                names.append(_tag(subject, c, grid[0].flat[at], grid[1].flat[at]))
+    return scatter(ax, subject, subject.rows[:, chosen], new, keys, names)
 
 
 def _shade(
@@ -196,7 +217,7 @@ def _posterior_curves(
     chances: np.ndarray,
     fit: np.ndarray,
     short: np.ndarray,
-    new: list[Any],
+    new: np.ndarray,
     keys: list[style.Entry],
 ) -> Axes:
     """With one column, the regions are stretches of its axis under the posterior curves."""
@@ -216,9 +237,8 @@ def _posterior_curves(
         values = subject.rows[rug[subject.codes[rug] == c], j]
         height = np.full(len(values), -0.025 - 0.09 * order / len(subject.shown))
         ax.plot(values, height, "|", color=subject.looks[c].colour, markersize=4, alpha=0.6)
-    if new[0] is not None:
-        keys.append((ax.axvline(new[0], color=style.INK, lw=1), f"new: {new[0]:.6g}"))
     ax.set(ylim=(-0.13 if len(rug) else -0.02, 1.03), yticks=np.linspace(0, 1, 6))
+    keys += points.lines(ax, new[:, 0], dashes="-")
     return subject.finish(ax, [*subject.entries(lined=True), *keys], below=True)
 
 
@@ -231,58 +251,57 @@ def _columns(subject: Subject) -> list[int]:
     return chosen
 
 
-def _frame(ax: Axes, subject: Subject, chosen: list[int], new: list[Any]) -> None:
+def _frame(ax: Axes, subject: Subject, chosen: list[int], new: np.ndarray) -> None:
     names = [*(subject.names[j] for j in chosen), "Posterior probability"]
     style.name_axes(ax, *names[:2])
-    for j, value, axis in zip(chosen, new, ("xlim", "ylim"), strict=False):
-        ax.set(**{axis: subject.limits(j, value)})
+    for j, values, axis in zip(chosen, new.T, ("xlim", "ylim"), strict=False):
+        ax.set(**{axis: subject.limits(j, values)})
 
 
-def _tag(ax: Axes, subject: Subject, c: int, x: float, y: float) -> None:
-    tag = ax.text(x, y, style.text(subject.model.classes[c], 12), **style.PLAIN)
-    tag.set(
-        ha="center", va="center", size=8, weight="bold", color=subject.looks[c].colour, zorder=4
-    )
-    tag.set_bbox({"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.75})
-    tag.set(clip_on=True, in_layout=False)
+def _tag(subject: Subject, c: int, x: float, y: float) -> tags.Tag:
+    return tags.Tag(style.text(subject.model.classes[c], 12), x, y, subject.looks[c].colour)
 
 
 def scatter(
     ax: Axes,
     subject: Subject,
-    points: np.ndarray,
-    new: Sequence[Any] = (None, None),
+    places: np.ndarray,
+    new: np.ndarray,
     keys: Sequence[style.Entry] = (),
-    tagged: bool = True,
+    names: Sequence[tags.Tag] | None = None,
 ) -> Axes:
-    """Draw the subject's rows at `points` on axes whose limits are set, and add the key."""
-    whole = np.flatnonzero(np.isfinite(points).all(axis=1))
+    """Draw the subject's rows at `places` on axes whose limits are set, and add the key.
+
+    Many classes are named at their middles, unless `names` says where.
+    """
+    whole = np.flatnonzero(np.isfinite(places).all(axis=1))
     kept = whole[thinned(subject.codes[whole], MOST_POINTS)]
     if len(kept) < subject.total:
         subject.notes.append(f"{len(kept):,} of {subject.total:,} rows")
-    points, codes = points[kept], subject.codes[kept]
+    places, codes = places[kept], subject.codes[kept]
     unseen = np.setdiff1d(subject.codes[subject.codes >= 0], subject.codes[whole])
     if len(unseen) == 1:
         subject.notes.append(f"none of {style.text(subject.model.classes[unseen[0]], 20)}")
     elif len(unseen):
         subject.notes.append(f"none of {len(unseen)} classes")
     crowded = len(subject.shown) > CROWD
-    look: dict[str, Any] = {"linestyle": "none", "markeredgewidth": 0, "zorder": 2}
-    look |= {"markersize": 4.2 if len(kept) < 600 else 3, "alpha": 0.4 if crowded else 0.7}
-    entries = subject.entries()
+    look: dict[str, Any] = {"linestyle": "none", "markeredgewidth": 0.7, "zorder": 2}
+    look |= {"markersize": 3.8 if len(kept) < 600 else 2.6, "alpha": 0.4 if crowded else 0.7}
+    entries, middles = subject.entries(), []
     for c in subject.shown:
-        members = points[codes == c]
-        ax.plot(*members.T, marker=subject.looks[c].marker, color=subject.looks[c].colour, **look)
-        if crowded and tagged and len(members):
+        members = places[codes == c]
+        own = subject.looks[c]
+        face = "none" if own.hollow else own.colour
+        ax.plot(*members.T, marker=own.marker, color=own.colour, markerfacecolor=face, **look)
+        if crowded and len(members):
             middle = np.clip(members, *np.quantile(members, [0.1, 0.9], axis=0)).mean(axis=0)
-            _tag(ax, subject, c, *middle)
+            middles.append(_tag(subject, c, *middle))
     if (codes < 0).any():
-        look |= {"markeredgewidth": 0.7, "alpha": 0.8}
-        (dots,) = ax.plot(*points[codes < 0].T, marker="x", color=style.GREY, **look)
+        look["alpha"] = 0.8
+        (dots,) = ax.plot(*places[codes < 0].T, marker="x", color=style.GREY, **look)
         entries.append((dots, "no label"))
-    if new[0] is not None:
-        (star,) = ax.plot(*new, "*", color=style.INK, mec="white", markersize=15, zorder=5)
-        entries.append((star, "new row"))
+    marked, numbers = points.stars(ax, new)
+    tags.place(ax, [*numbers, *(middles if names is None else names)])
     low, high = np.array([ax.get_xlim(), ax.get_ylim()]).T
-    off = int(((points < low) | (points > high)).any(axis=1).sum())
-    return subject.finish(ax, [*entries, *keys], off, below=bool(keys))
+    off = int(((places < low) | (places > high)).any(axis=1).sum())
+    return subject.finish(ax, [*entries, *marked, *keys], off, below=bool(keys))

@@ -12,7 +12,7 @@ from culmen.families.recipe import Recipe
 from culmen.families.registry import NORMAL
 from culmen.fitting.plan import learn
 from culmen.model.explain import BLANK, BayesTable
-from culmen.plot import style
+from culmen.plot import points, style
 from culmen.plot.curves import bin_edges, histogram
 from culmen.plot.planes import scatter
 from culmen.plot.subject import CROWD, Subject, extent, holding
@@ -33,6 +33,7 @@ def canonical(
     *,
     point: Any = None,
     classes: Sequence[Any] | None = None,
+    colors: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The rows' first two canonical scores with each class's mean; histograms if there is only one.
@@ -40,9 +41,10 @@ def canonical(
     A linear model's scores are those of its `transform`. For any other, they come from a linear
     model of the same rows, and so they do if some class never had a column measured: such columns
     are left out. Without `X`, the rows are drawn from the model. `point` marks a new row: an
-    explanation, or a mapping by column. Its unmeasured columns count as the others predict them.
+    explanation, or a mapping by column; or a list or table of several. An unmeasured column
+    counts as the others predict it.
     """
-    subject = Subject(model, X, y, classes, kind="linear")
+    subject = Subject(model, X, y, classes, kind="linear", colors=colors)
     if subject.asked is not None:
         raise DataError("plot.canonical shows all the numeric columns, so it takes no names.")
     if not len(subject.rows):
@@ -65,9 +67,9 @@ def canonical(
     ]
     ax = style.canvas(ax)
     if len(names) == 1:
-        return _histograms(ax, subject, scores[:, 0], centres, new[0])
+        return _histograms(ax, subject, scores[:, 0], centres, new[:, 0])
     style.name_axes(ax, *names)
-    limits = [holding(extent(scores[:, i], subject.codes), new[i]) for i in (0, 1)]
+    limits = [holding(extent(scores[:, i], subject.codes), new[:, i]) for i in (0, 1)]
     ax.set(xlim=limits[0], ylim=limits[1])
     if len(subject.shown) <= CROWD:
         for c, centre in centres.items():
@@ -77,16 +79,17 @@ def canonical(
 
 def _marked(
     subject: Subject, point: Any, found: analysis.Canonical, columns: list[int]
-) -> list[Any]:
-    """The first two scores of the new row, if there is one."""
-    if point is None:
-        return [None, None]
-    if isinstance(point, BayesTable):
-        point = {step.name: step.value for step in point.steps if step.value != BLANK}
-    cells = subject.model.explain(point).specimen.cells[columns]
-    if np.isnan(cells[found.term.index]).all():
-        raise DataError("point has none of the measurements that plot.canonical draws.")
-    return list(found.scores(Columns.of_matrix(cells[None]))[0, :2])
+) -> np.ndarray:
+    """The first two scores of each new row."""
+    rows = []
+    for row in points.each(point, len(subject.names)):
+        if isinstance(row, BayesTable):
+            row = {step.name: step.value for step in row.steps if step.value != BLANK}
+        cells = subject.model.explain(points.known(row, subject.model.schema)).specimen.cells
+        if np.isnan(cells[columns][found.term.index]).all():
+            raise DataError("point has none of the measurements that plot.canonical draws.")
+        rows.append(cells[columns])
+    return found.scores(Columns.of_matrix(np.array(rows)))[:, :2] if rows else np.empty((0, 2))
 
 
 def _linear_stand_in(subject: Subject) -> tuple[analysis.Canonical, list[int]]:
@@ -114,7 +117,7 @@ def _histograms(
     subject: Subject,
     scores: np.ndarray,
     centres: dict[int, np.ndarray],
-    new: float | None,
+    new: np.ndarray,
 ) -> Axes:
     edges = bin_edges(scores, subject.codes)
     for c in subject.shown:
@@ -123,10 +126,8 @@ def _histograms(
         if c in centres:
             look = subject.looks[c].dots(9)
             ax.plot(centres[c], 0, mec=style.INK, zorder=4, clip_on=False, **look)
-    entries = subject.entries()
-    if new is not None:
-        entries.append((ax.axvline(new, color=style.INK, lw=1, ls=":"), "new row"))
     ax.set(xlim=holding((edges[0], edges[-1]), new), ylim=(0, 1.15 * ax.get_ylim()[1]))
+    entries = [*subject.entries(lined=True), *points.lines(ax, new, valued=False)]
     style.name_axes(ax, "Canonical score", "Density")
     off = int(((scores < edges[0]) | (scores > edges[-1])).sum())
     return subject.finish(ax, entries, off)

@@ -6,12 +6,17 @@ Everything is set on the artists, so Matplotlib's global settings are never touc
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from matplotlib.colors import is_color_like
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
+
+from culmen.errors import DataError, listing
+from culmen.model.recipe import class_places
+from culmen.tables.schema import Label
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -31,30 +36,62 @@ Entry = tuple["Artist", str]
 
 
 class Look(NamedTuple):
-    """How the class at some place in the sorted classes is drawn."""
+    """How the class at some place in the sorted classes is drawn.
+
+    Marker, fill and dashes all differ between neighbours, so that a picture can be read in grey.
+    """
 
     place: int
+    chosen: Any = None
+    """The user's colour for it."""
 
     @property
-    def colour(self) -> str:
-        return COLOURS[self.place % len(COLOURS)]
+    def colour(self) -> Any:
+        return COLOURS[self.place % len(COLOURS)] if self.chosen is None else self.chosen
 
     @property
     def marker(self) -> str:
         return MARKERS[self.place % len(MARKERS)]
 
     @property
+    def hollow(self) -> bool:
+        return self.place % 2 == 1
+
+    @property
     def dashes(self) -> Any:
-        """Tells apart the lines of classes that share a colour."""
-        return DASHES[self.place // len(COLOURS) % len(DASHES)]
+        return DASHES[(self.place + self.place // len(COLOURS)) % len(DASHES)]
 
     def dots(self, size: float = 5, lined: bool = False) -> dict[str, Any]:
         """Settings for `Axes.plot`."""
-        dashes = self.dashes if lined else "none"
-        return {"color": self.colour, "marker": self.marker, "ms": size, "linestyle": dashes}
+        dashes, face = self.dashes if lined else "none", "white" if self.hollow else self.colour
+        look = {"color": self.colour, "marker": self.marker, "mfc": face}
+        return look | {"ms": size, "linestyle": dashes}
 
     def entry(self, label: object, lined: bool = False) -> Entry:
         return Line2D([], [], **self.dots(lined=lined)), text(label, 48, 2)
+
+
+def looks(
+    classes: Sequence[Label], colors: Any = None, palette: Sequence[Label] = ()
+) -> list[Look]:
+    """`colors` is a list in the order of `classes`, or a mapping for some of them.
+
+    `palette` has all the classes that share out the looks, if there are more than these.
+    """
+    chosen: dict[int | None, Any] = {}
+    if isinstance(colors, Mapping):
+        chosen = dict(zip(class_places(list(colors), classes), colors.values(), strict=True))
+    elif colors is not None:
+        if isinstance(colors, str) or not hasattr(colors, "__len__") or len(colors) < len(classes):
+            raise DataError(
+                f"colors needs a colour for each of {listing(classes)}, or a mapping from class to "
+                "colour."
+            )
+        chosen = dict(enumerate(colors))
+    if wrong := [colour for colour in chosen.values() if not is_color_like(colour)]:
+        raise DataError(f"{wrong[0]!r} is not a colour that Matplotlib knows.")
+    places = {label: c for c, label in enumerate(palette or classes)}
+    return [Look(places[label], chosen.get(c)) for c, label in enumerate(classes)]
 
 
 def text(name: object, width: int = 48, lines: int = 1) -> str:
@@ -99,7 +136,7 @@ def _columns_that_fit(labels: Sequence[str], inches: float) -> int:
     lengths = np.array([len(label) for label in labels])
     for down in range(1, len(labels)):
         columns = np.array_split(lengths, -(-len(labels) // down))
-        if sum(0.42 + 0.068 * column.max() for column in columns) <= inches:
+        if sum(0.52 + 0.068 * column.max() for column in columns) <= inches:
             return len(columns)
     return 1
 
@@ -110,8 +147,8 @@ def legend(ax: Axes, entries: Sequence[Entry], below: bool = False) -> None:
         return
     handles, labels = zip(*entries, strict=True)
     longest = max(map(len, labels))
-    look: dict[str, Any] = {"fontsize": 9, "handlelength": 1.6, "handletextpad": 0.5}
-    if len(labels) <= 5 and longest <= 20 and not below:
+    look: dict[str, Any] = {"fontsize": 9, "handlelength": 2.4, "handletextpad": 0.5}
+    if len(labels) <= 5 and longest <= 24 and not below:
         key = ax.legend(handles, labels, loc="best", edgecolor="none", framealpha=0.75, **look)
     else:
         figure = ax.get_figure(root=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,10 +16,9 @@ from culmen.families.recipe import Kind
 from culmen.families.registry import family_of
 from culmen.model import describe
 from culmen.model.recipe import class_places
-from culmen.plot import style
+from culmen.plot import points, style
 from culmen.plot.arguments import as_keys, column_place, understood
 from culmen.tables.batch import Batch, conformed
-from culmen.tables.convert import scoring_values
 from culmen.tables.sampling import Draw
 from culmen.tables.schema import Label
 
@@ -83,12 +82,12 @@ class Subject:
         classes: Sequence[Any] | None,
         columns: Any = None,
         kind: Kind = "naive",
+        colors: Any = None,
     ) -> None:
         request = understood(source, X, y, columns, kind)
         self.model = model = request.model
         self.asked = None if request.columns is None else as_keys(request.columns)
-        palette = {label: c for c, label in enumerate(getattr(source, "palette", model.classes))}
-        self.looks = [style.Look(palette[label]) for label in model.classes]
+        self.looks = style.looks(model.classes, colors, getattr(source, "palette", ()))
         self.names, self.notes = model.schema.names, list(request.notes)
         if classes is None:
             self.shown = largest(model.counts)
@@ -141,11 +140,11 @@ class Subject:
         members = (self.codes == c) & np.isfinite(self.rows[:, j])
         return self.rows[members, j], self.weights[members]
 
-    def limits(self, j: int, point: float | None = None) -> tuple[float, float]:
-        """The range of a column's rows, or else of the model's, widened to hold `point`."""
+    def limits(self, j: int, new: np.ndarray) -> tuple[float, float]:
+        """The range of a column's rows, or else of the model's, widened to hold `new`."""
         has_rows = np.isfinite(self.rows[:, j]).any()
         rows, codes = (self.rows, self.codes) if has_rows else self.drawn
-        return holding(extent(rows[:, j], codes, 0.11), point)
+        return holding(extent(rows[:, j], codes, 0.11), new)
 
     def is_numeric(self, j: int) -> bool:
         return self.names[j] not in self.model.schema.levels
@@ -166,24 +165,9 @@ class Subject:
             raise DataError("This picture shows one column; plot.joint shows two.")
         return None if self.asked is None else self.column(self.asked[0], numeric)
 
-    def point(self, given: Any, columns: Sequence[int]) -> list[Any]:
-        """A new row's cells in `columns`: from a mapping, or given in that order."""
-        if given is None:
-            return [None] * len(columns)
-        if hasattr(given, "keys"):
-            by_column: Mapping[int, Any] = {
-                self.column(k, False): v for k, v in dict(given).items()
-            }
-            cells = [by_column.get(j) for j in columns]
-        else:
-            cells = [given] if np.ndim(given) == 0 else list(given)
-        if len(cells) == len(columns):
-            raw = np.full((1, len(self.names)), None, object)
-            raw[0, list(columns)] = cells
-            values = scoring_values(raw, self.model.schema).dense()[0, list(columns)]
-            if np.isfinite(values).all():
-                return list(values)
-        raise DataError(f"point needs a value for {listing([self.names[j] for j in columns])}.")
+    def points(self, given: Any, columns: Sequence[int]) -> np.ndarray:
+        """The new rows' cells in `columns`."""
+        return points.cells(given, self.model.schema, columns)
 
     @cached_property
     def labelled(self) -> tuple[np.ndarray, np.ndarray]:
@@ -285,9 +269,9 @@ class Subject:
         return ax
 
 
-def holding(ends: tuple[float, float], point: float | None) -> tuple[float, float]:
-    """An axis's limits, widened to show `point`."""
-    if point is None:
+def holding(ends: tuple[float, float], new: np.ndarray) -> tuple[float, float]:
+    """An axis's limits, widened to show new values."""
+    if not len(new):
         return ends
-    pad = 0.05 * (max(ends[1], point) - min(ends[0], point))
-    return min(ends[0], point - pad), max(ends[1], point + pad)
+    pad = 0.05 * np.ptp([*ends, *new])
+    return min(ends[0], new.min() - pad), max(ends[1], new.max() + pad)

@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from culmen.atomic import replacing
-from culmen.report import data, methods, performance, pictures, records
+from culmen.report import checks, data, equations, methods, performance, pictures, records
 from culmen.report.calculator import calculator
+from culmen.report.images import embedded
 from culmen.report.page import Chapter, render
+from culmen.report.words import more_groups
 from culmen.version import __version__
 
 if TYPE_CHECKING:
@@ -42,16 +44,23 @@ def write_report(
     """
     places = records.Places(result, identifiers or {})
     used = data.used(result, rows_left_out, columns_left_out or result.left_out, notes)
+    others = more_groups(result, pictures.MOST_GROUPS, "--figures, or figures(), draws more.")
     sections = [
         Chapter("groups", "The groups compared", performance.groups(result)),
         Chapter("data", "The data", used),
         Chapter("calculator", "Calculator", calculator(result.fitted)),
-        Chapter("picture", "The classes", pictures.main(result)),
+        Chapter("equation", "Field equation", equations.equations(result)),
+        Chapter("picture", "The classes", [*embedded(pictures.main(result)), *others]),
         Chapter("performance", "Held-out performance", performance.held_out(result)),
         Chapter("measurements", "Measurements and separation", data.measurements(result)),
+        Chapter("checks", "Checks", checks.checks(result)),
+        Chapter("canonical", "Canonical analysis", checks.canonical(result)),
+        Chapter("learning", "Would more labels help?", performance.learning(result)),
         Chapter("records", "Records to check", records.to_check(result, places)),
         Chapter("calls", "Calls for unlabelled rows", records.calls(result, places)),
-        Chapter("methods", "Methods", methods.methods(result, command, file_name, data_hash)),
+        Chapter(
+            "methods", "Methods and results", methods.methods(result, command, file_name, data_hash)
+        ),
     ]
     title = f"Classifying {result.target}" if result.target else "Classification report"
     title += f" within each {result.by}" if result.by else ""

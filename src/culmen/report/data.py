@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from culmen.families.base import ratio
 from culmen.families.categorical import LevelCounts
-from culmen.families.normal.independent import ColumnMoments
 from culmen.report import pictures, words
-from culmen.report.page import MOST_ROWS, Part
+from culmen.report.images import embedded
+from culmen.report.page import MOST_GROUPS, MOST_ROWS, Part, rest
+from culmen.study.descriptives import Measurements, number_columns
 from culmen.tables.grouping import by_columns
 from culmen.text.document import Bullets, Facts, Heading, Mark, Styled, Table
-from culmen.text.words import amount, number, percent, series, short_names
+from culmen.text.words import amount, number, percent, series, short_names, spoken
 
 if TYPE_CHECKING:
     from culmen.study.result import Study
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SIDE_BY_SIDE = 7
 """The most classes that get a column each."""
 _MOST_PAIRS = 15
-_MOST_GROUPS = 12
+_JSON = "--json lists them all."
 
 
 def used_columns(result: Study) -> list[str]:
@@ -66,10 +66,10 @@ def used(
     found: list[Part] = [Facts(facts), _classes(result)]
     if by_reason:
         table = [[series(names, 20), why] for why, names in list(by_reason.items())[:MOST_ROWS]]
-        found.append(Table(["Columns left out", "Why"], "ll", table, len(by_reason)))
+        found.append(Table(["Columns left out", "Why"], "ll", table, len(by_reason), rest=_JSON))
     if said := list(dict.fromkeys([*notes, *result.notes])):
         if len(said) > MOST_ROWS:
-            said[MOST_ROWS:] = [f"And {len(said) - MOST_ROWS:,} more."]
+            said[MOST_ROWS:] = [f"And {len(said) - MOST_ROWS:,} more, which --json gives."]
         found += [Heading("Notes"), Bullets(said)]
     return found
 
@@ -79,8 +79,8 @@ def _classes(result: Study) -> Table:
     rows: list[list[str | Mark]] = []
     for group, model in fitted.members.items():
         counts = model.counts
-        if model.size:  # Its counts are those of all the groups.
-            part = result.parts.get(str(group))
+        if model.size or result.of_new_rows:  # Its counts are of other rows than these.
+            part = result if group is None else result.parts.get(group)
             counts = part.batch.with_classes(model.classes).class_weights() if part else 0 * counts
         for c, label in enumerate(model.classes):
             rows.append([marks[label], amount(counts[c]), f"{model.priors[c]:#.3g}"])
@@ -90,7 +90,14 @@ def _classes(result: Study) -> Table:
     head = [*filter(None, [result.by]), result.target or "Class", size, "Prior"]
     shown = rows[:MOST_ROWS]
     height = MOST_ROWS if result.by else max(10, -(-len(shown) // 3))
-    return Table(head, "l" * (len(head) - 2) + "rr", shown, len(rows), height)
+    return Table(
+        head,
+        "l" * (len(head) - 2) + "rr",
+        shown,
+        len(rows),
+        height,
+        rest("per_class_by_group" if result.by else "per_class"),
+    )
 
 
 def separation_of(result: Study) -> Separation | None:
@@ -117,14 +124,15 @@ def distances(result: Study, separation: Separation) -> Table:
     if named:
         names += ["Between", "and"]
     numbers = ["Distance", "95% interval", "Ranks first"][: 3 if ranked else 2]
-    return Table([*names, *numbers], "l" * len(names) + "r" * len(numbers), rows, len(found))
+    aligned = "l" * len(names) + "r" * len(numbers)
+    return Table([*names, *numbers], aligned, rows, len(found), rest=rest("distances"))
 
 
 def measurements(result: Study) -> list[Part]:
     separation, marks = separation_of(result), words.marks(result)
     groups = list(zip(result.parts or [None], words.parts(result).items(), strict=True))
     found: list[Part] = []
-    for key, (name, part) in groups[:_MOST_GROUPS]:
+    for key, (name, part) in groups[:MOST_GROUPS]:
         effects = {}
         if separation and len(part.classes) == 2:
             effects = {
@@ -136,17 +144,16 @@ def measurements(result: Study) -> list[Part]:
                 if change.group == key
             }
         names = [marks[label].name for label in part.classes]
-        batch, schema = part.batch, part.batch.schema
-        numeric = [j for j, column in enumerate(schema.names) if column not in schema.levels]
+        batch = part.batch
+        numeric = number_columns(batch)
         if name:
-            found.append(Heading(words.spoken(result.by, name)))
+            found.append(Heading(spoken(result.by, name)))
         found += _chosen(part)
         if numeric:
             found.append(_means(batch.select(numeric[:MOST_ROWS]), names, effects, len(numeric)))
-        if levels := schema.categories:
+        if levels := batch.schema.categories:
             found.append(_levels(batch.select(levels[:MOST_ROWS]), names, len(levels)))
-    if len(groups) > _MOST_GROUPS:
-        found.append(Styled(f"The first {_MOST_GROUPS} of {len(groups):,} groups.", "soft"))
+    found += words.more_groups(result, MOST_GROUPS, rest("measurements"))
     found.append(Styled(_key(result, separation is not None), "soft"))
     if result.parts:
         return found
@@ -161,21 +168,27 @@ def measurements(result: Study) -> list[Part]:
             distances(result, separation),
         ]
         found.append(Styled(about, "soft"))
-    return [*found, *pictures.columns(result)]
+    return [*found, *embedded(pictures.columns(result))]
 
 
 def _key(result: Study, separated: bool) -> str:
     schemas = [part.batch.schema for part in words.parts(result).values()]
     said = []
     if any(len(schema.levels) < len(schema.names) for schema in schemas):
-        said.append("Measurements are given as mean ± standard deviation.")
+        said.append(
+            "Measurements are given as mean ± standard deviation, with their range and the rows "
+            "measured (n)."
+        )
         if separated and len(result.classes) == 2:
             said.append(
                 "The difference is the second class's mean against the first's, and the effect "
                 "size is that difference in pooled standard deviations (Cohen's d)."
             )
     if any(schema.levels for schema in schemas):
-        said.append("For a category, the commonest level is given with its share.")
+        said.append(
+            "For a category, the commonest level is given with its share of the n rows that have "
+            "the column."
+        )
     return " ".join(said)
 
 
@@ -189,15 +202,21 @@ def _chosen(part: Study) -> list[Part]:
 
 
 def _means(batch: Batch, names: list[str], effects: dict[str, list[str]], total: int) -> Table:
-    moments = ColumnMoments.of(batch)
-    seen, everyone = moments.observed, batch.class_weights().sum()
-    means = np.where(seen > 0, moments.mean, np.nan)
-    spreads = np.where(seen > 1, np.sqrt(ratio(moments.squares, seen - 1)), np.nan)
-    gaps = 1 - seen.sum(axis=0) / everyone
+    seen, means, spreads, lows, highs = Measurements.of(batch)
+    gaps = 1 - seen.sum(axis=0) / batch.class_weights().sum()
     gappy, each = bool((gaps > 1e-9).any()), len(names) <= _SIDE_BY_SIDE
     rows = []
     for j, column in enumerate(batch.schema.names):
-        cells = _plus_minus(means[:, j], spreads[:, j])
+        cells = [
+            f"{cell}\n{number(low, '.5g')} to {number(high, '.5g')}, n = {amount(n)}" if n else "-"
+            for cell, low, high, n in zip(
+                _plus_minus(means[:, j], spreads[:, j]),
+                lows[:, j],
+                highs[:, j],
+                seen[:, j],
+                strict=True,
+            )
+        ]
         if not each:
             ends = [
                 np.where(seen[:, j] > 0, sign * means[:, j], np.inf).argmin() for sign in (1, -1)
@@ -214,7 +233,8 @@ def _means(batch: Batch, names: list[str], effects: dict[str, list[str]], total:
     extra = ["Difference", "Effect size"] if effects else []
     if gappy:
         extra.append("Missing")
-    return Table(["Measurement", *head, *extra], "l" + sides + "r" * len(extra), rows, total)
+    aligned = "l" + sides + "r" * len(extra)
+    return Table(["Measurement", *head, *extra], aligned, rows, total, rest=rest("measurements"))
 
 
 def _plus_minus(means: np.ndarray, spreads: np.ndarray) -> list[str]:
@@ -230,14 +250,18 @@ def _plus_minus(means: np.ndarray, spreads: np.ndarray) -> list[str]:
 
 def _levels(batch: Batch, names: list[str], total: int) -> Table:
     each, rows = len(names) <= _SIDE_BY_SIDE, []
+    sizes = batch.class_weights() if each else [batch.class_weights().sum()]
     for column, tally in zip(batch.schema.names, LevelCounts.of(batch).counts, strict=True):
         levels = batch.schema.levels[column]
         cells = [
-            f"{levels[counts.argmax()]} ({counts.max() / counts.sum():.0%})"
+            f"{levels[counts.argmax()]} ({counts.max() / counts.sum():.0%})\n"
+            f"n = {amount(counts.sum())} of {amount(size)}"
             if counts.any()
             else "-"
-            for counts in (tally if each else [tally.sum(axis=0)])
+            for counts, size in zip(tally if each else [tally.sum(axis=0)], sizes, strict=True)
         ]
         rows.append([column, f"{len(levels):,}", *cells])
     head = names if each else ["All classes"]
-    return Table(["Category", "Levels", *head], "lr" + "l" * len(head), rows, total)
+    return Table(
+        ["Category", "Levels", *head], "lr" + "l" * len(head), rows, total, rest=rest("categories")
+    )

@@ -6,10 +6,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from culmen.plot import style
-from culmen.text.document import Block, Mark
+from culmen.text.document import Block, Heading, Mark, Pictures
 
+SURE = 0.95
+"""The one certainty at which the page calls a row."""
+MOST_GROUPS = 12
+"""That get tables of their own."""
 MOST_ROWS = 50
 """Of a table, unless it says otherwise."""
+
+
+def rest(name: str) -> str:
+    """Where the whole of a table that is cut short can be had."""
+    return f"--figures, or figures() in Python, writes them all to {name}.csv."
+
 
 # Matplotlib's markers, as SVG paths in a box from -5 to 5.
 _SHAPES = {
@@ -28,7 +38,7 @@ _SHAPES = {
 def mark(c: int, label: object) -> Mark:
     """The name of the class at place `c`, with the look that it has in the pictures."""
     look = style.Look(c)
-    return Mark(str(label), look.colour, _SHAPES[look.marker])
+    return Mark(str(label), look.colour, _SHAPES[look.marker], look.hollow)
 
 
 class Calculator(NamedTuple):
@@ -49,6 +59,24 @@ class Chapter(NamedTuple):
     parts: Sequence[Part]
 
 
+def _runs(parts: Sequence[Part]) -> list[list[Part]]:
+    """A heading stays on one printed page with what it heads, and a lead-in with what it leads."""
+    runs: list[list[Part]] = []
+    for part in parts:
+        last = runs[-1][-1] if runs else None
+        if not (isinstance(last, Heading) or (isinstance(last, str) and last.endswith(":"))):
+            runs.append([])
+        if isinstance(part, Pictures):  # Row by row, since they may fill more than a page.
+            first, *others = (
+                Pictures(part.items[at : at + 2]) for at in range(0, len(part.items), 2)
+            )
+            runs[-1].append(first)
+            runs += [[row] for row in others]
+        else:
+            runs[-1].append(part)
+    return runs
+
+
 def render(title: str, about: str, verdict: str, sections: Sequence[Chapter]) -> str:
     """The whole page. Chapters with no parts are left out."""
     import jinja2
@@ -61,6 +89,7 @@ def render(title: str, about: str, verdict: str, sections: Sequence[Chapter]) ->
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda part: type(part).__name__
+    environment.filters["runs"] = _runs
     filled = [section for section in sections if section.parts]
     template = environment.get_template("report.html")
-    return template.render(title=title, about=about, verdict=verdict, sections=filled)
+    return template.render(title=title, about=about, verdict=verdict, sections=filled, sure=SURE)

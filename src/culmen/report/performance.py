@@ -5,30 +5,25 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from culmen.report import data, pictures, words
-from culmen.report.page import MOST_ROWS, Part
-from culmen.study.text import borrowing, interval, right, unscored
+from culmen.report.images import embedded
+from culmen.report.page import MOST_ROWS, SURE, Part, rest
+from culmen.study.text import beyond_accuracy, borrowing, costs, interval, right, unscored, verdicts
 from culmen.text.document import Facts, Heading, Mark, Styled, Table
-from culmen.text.words import amount, number, percent, short_names
+from culmen.text.words import amount, number, p_value, percent
 
 if TYPE_CHECKING:
     from culmen.study.result import Study
-
-SURE = 0.95
 
 
 def _rankings(result: Study) -> list[str]:
     """For each pair of classes, a sentence on the group in which they differ most."""
     if not result.parts or (separation := data.separation_of(result)) is None:
         return []
-    classes, groups = short_names(result.classes), short_names(list(result.parts))
-    if classes.keys().isdisjoint(groups):
-        classes = {key: words.spoken(result.target, name) for key, name in classes.items()}
-        groups = {key: words.spoken(result.by, name) for key, name in groups.items()}
-    return separation.verdicts(classes | groups)
+    return verdicts(separation, result.target)
 
 
 def verdict(result: Study) -> str:
-    """Two sentences."""
+    """A few sentences."""
     subject, guess = "the model", "the commonest class"
     if result.by:
         subject, guess = f"a model for each {result.by}", "each group's commonest class"
@@ -37,8 +32,8 @@ def verdict(result: Study) -> str:
         f"(95% interval {interval(result)}), against {percent(result.baseline)} for always naming "
         f"{guess}."
     )
-    if result.accuracy_interval[0] <= result.baseline:
-        return f"{accuracy} These data do not show that it does better than that guess."
+    if beyond := beyond_accuracy(result):
+        return " ".join([accuracy, *beyond])
     if len(ranked := _rankings(result)) == 1:
         return f"{ranked[0]} {accuracy}"
     sure = next(step for step in result.scores.coverage.to_dicts() if step["certainty"] == SURE)
@@ -58,20 +53,33 @@ def groups(result: Study) -> list[Part]:
         found += [
             (sentence) for sentence in _rankings(result)[:6] if sentence not in verdict(result)
         ]
-        found += [*pictures.distances(separation), data.distances(result, separation)]
+        found += [*embedded(pictures.distances(separation)), data.distances(result, separation)]
         found.append(Heading("How well each group's model does on held-out rows"))
     rows = [
-        [name, percent(part.accuracy), interval(part), right(part), percent(part.baseline), loss]
+        [
+            *(name, percent(part.accuracy), interval(part), right(part), percent(part.baseline)),
+            *(f"{part.log_loss:.3f}", number(part.auc, ".3f")),
+            *([p_value(part.permutation)] if result.tests_groups_apart else []),
+        ]
         for name, part in list(words.parts(result).items())[:MOST_ROWS]
-        for loss in [f"{part.log_loss:.3f}"]
     ]
-    head = [str(result.by), "Accuracy", "95% interval", "Right", "Baseline", "Log loss"]
-    return [*found, Table(head, "lrrrrr", rows, len(result.parts)), *borrowing(result)]
+    head = [str(result.by), "Accuracy", "95% interval", "Right", "Baseline", "Log loss", "AUC"]
+    head += ["Permutation p"] if result.tests_groups_apart else []
+    table = Table.of(head, rows)._replace(total=len(result.parts), rest=rest("performance"))
+    return [*found, table, *borrowing(result)]
+
+
+def permutation(result: Study) -> str:
+    test = result.permutation
+    least = ", the least that is possible" if test * (test.permutations + 1) < 1.5 else ""
+    return f"p {p_value(test, True)} in {test.permutations} permutations{least}"
 
 
 def held_out(result: Study) -> list[Part]:
     scores, marks = result.scores, words.marks(result)
     opening = f"Each row was called by a model that was fitted without it: {result.method}."
+    if result.of_new_rows:
+        opening = f"Each row was called by {result.method}."
     opening += unscored(result)
     if result.parts:
         opening += " The groups are pooled here."
@@ -84,12 +92,18 @@ def held_out(result: Study) -> list[Part]:
         ("Log loss", f"{result.log_loss:.3f} (0 is perfect)"),
         ("Brier score", f"{result.brier:.3f} (0 is perfect)"),
         ("AUC", f"{number(result.auc, '.3f')} (1 is perfect, and 0.5 is chance)"),
+        ("Mean recall", percent(result.balanced_accuracy)),
+        ("Against chance", permutation(result)),
     ]
     classes: list[list[str | Mark]] = [
         [
             marks[row["class"]],
             *map(amount, (row["rows"], row["right"])),
-            *map(percent, (row["recall"], row["precision"])),
+            percent(row["recall"]),
+            f"{percent(row['recall_low'])} to {percent(row['recall_high'])}"
+            if row["rows"]
+            else "-",
+            percent(row["precision"]),
             number(row["auc"], ".3f"),
         ]
         for row in scores.per_class.head(MOST_ROWS).to_dicts()
@@ -98,13 +112,14 @@ def held_out(result: Study) -> list[Part]:
         [f"{s['certainty']:.0%}", amount(s["called"]), percent(s["share"]), percent(s["accuracy"])]
         for s in scores.coverage.to_dicts()
     ]
-    head = ["Class", "Rows", "Right", "Recall", "Precision", "AUC"]
+    head = ["Class", "Rows", "Right", "Recall", "95% interval", "Precision", "AUC"]
     return [
         (opening),
         Facts(facts),
-        pictures.performance(result),
+        *costs(result),
+        *embedded(pictures.performance(result)),
         Heading("Class by class"),
-        Table(head, "lrrrrr", classes, len(result.classes)),
+        Table(head, "lrrrrrr", classes, len(result.classes), rest=rest("per_class")),
         Styled(
             "Recall is the share of a class that was found; precision is the share of its calls "
             "that were right.",
@@ -113,3 +128,9 @@ def held_out(result: Study) -> list[Part]:
         Heading("If only the surer rows are called"),
         Table(["Certainty at least", "Rows called", "Share", "Right"], "rrrr", steps),
     ]
+
+
+def learning(result: Study) -> list[Part]:
+    if (curve := result.learning_curve) is None:
+        return []
+    return [curve.advice, *embedded(pictures.learning(result)), curve.shown()]

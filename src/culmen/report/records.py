@@ -9,8 +9,7 @@ import numpy as np
 
 from culmen.families.registry import continuous_columns
 from culmen.report import words
-from culmen.report.page import Part
-from culmen.report.performance import SURE
+from culmen.report.page import SURE, Part, rest
 from culmen.tables.batch import conformed
 from culmen.tables.cells import is_gap
 from culmen.tables.grouping import group_codes
@@ -18,12 +17,19 @@ from culmen.text.document import Heading, Mark, Styled, Table
 from culmen.text.words import chance, counted, number, short_names
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from culmen.study.result import Study
 
 MOST_SUSPECTS = 25
 MOST_MISTAKES = 10
 MOST_CALLS = 200
-_STATUSES = {"atypical": "none: atypical", "no_data": "none: no data", "no_model": "none: no model"}
+_STATUSES = {
+    "undecided": "undecided",
+    "atypical": "none: atypical",
+    "no_data": "none: no data",
+    "no_model": "none: no model",
+}
 
 
 class Places:
@@ -75,8 +81,8 @@ def _suspects(result: Study, places: Places) -> list[Part]:
     ]
     head = [*places.head, "Class", "Out of line", "Value", "Expected", "Would fit"]
     end = None if any(row[-1] for row in rows) else -1
-    table = Table(head[:end], places.aligned + "llrrl", [row[:end] for row in rows], len(flagged))
-    return [(said), table]
+    rows, aligned = [row[:end] for row in rows], places.aligned + "llrrl"
+    return [said, Table(head[:end], aligned, rows, len(flagged), rest=rest("suspects"))]
 
 
 def _mistakes(result: Study, places: Places) -> list[Part]:
@@ -93,8 +99,8 @@ def _mistakes(result: Study, places: Places) -> list[Part]:
         ]
         for row in wrong[np.argsort(-top[wrong], kind="stable")[:MOST_MISTAKES]]
     ]
-    head = [*places.head, "Class", "Called", "Probability"]
-    table = Table(head, places.aligned + "llr", rows, len(wrong))
+    head = [*places.head, "Class", "Likeliest", "Probability"]
+    table = Table(head, places.aligned + "llr", rows, len(wrong), rest=rest("held_out"))
     return [Heading("Held-out mistakes, the most confident first"), table]
 
 
@@ -103,24 +109,32 @@ def calls(result: Study, places: Places) -> list[Part]:
     unlabelled = np.flatnonzero(batch.codes < 0)
     if not len(unlabelled):
         return []
-    shown = unlabelled[:MOST_CALLS]
-    values = conformed(batch.values.take(shown), batch.schema, result.fitted.schema)
-    found = result.fitted.decide(values, SURE)
-    rows = []
+    shown, classes = unlabelled[:MOST_CALLS], result.fitted.classes
+    found, rows = decisions(result, shown), []
+    # With two classes one probability tells all, and names no class for a row that gets no call.
+    column = f"p_{classes[1]}" if len(classes) == 2 else "probability"
     for row, call in zip(shown, found.to_dicts(), strict=True):
         status = call["status"]
-        cells: list[str | Mark]
-        if status in _STATUSES:
-            cells = [_STATUSES[status], "", ""]
-        else:
-            cells = [marks[call["likeliest"]], chance(call["probability"]), status]
-        rows.append([*places.cells(row), *cells, number(call["typicality"], ".2g")])
-    head = [*places.head, "Likeliest", "Probability", f"At {SURE:.0%}", "Typicality"]
+        rows.append(
+            [
+                *places.cells(row),
+                marks[call["decision"]] if status == "called" else _STATUSES[status],
+                chance(call[column]) if status in ("called", "undecided") else "",
+                number(call["typicality"], ".2g"),
+            ]
+        )
+    odds = f"Probability of {marks[classes[1]].name}" if len(classes) == 2 else "Top probability"
+    head = [*places.head, f"Call at {SURE:.0%}", odds, "Typicality"]
     lead = (
-        f"{counted(len(unlabelled), 'row')} had no label, and took no part in the fit. Of those "
-        f"shown, {(found['status'] == 'called').sum()} can be called at {SURE:.0%}. That allows "
-        "for how few rows the model rests on, which the probability does not."
+        f"{counted(len(unlabelled), 'row')} had no label. A row is called only where at least "
+        f"{SURE:.0%} of such calls are right: {(found['status'] == 'called').sum()} of those "
+        "shown. That allows for how few rows the model rests on, which the probability does not."
     )
     about = "Typicality is the chance that a true member of the likeliest class lies this far out."
-    table = Table(head, places.aligned + "lrlr", rows, len(unlabelled))
+    table = Table(head, places.aligned + "lrr", rows, len(unlabelled), rest=rest("calls"))
     return [lead, table, Styled(about, "soft")]
+
+
+def decisions(result: Study, rows: np.ndarray) -> pl.DataFrame:
+    values = conformed(result.batch.values.take(rows), result.batch.schema, result.fitted.schema)
+    return result.fitted.decide(values, SURE, n_jobs=result.n_jobs)

@@ -29,7 +29,7 @@ def held_out_groups(table: Table, recipe: Recipe, design: Design) -> HeldOutGrou
     require_units(batch, design)
     out, folds = np.zeros((batch.values.count, len(batch.classes))), 0
     for train, rows, share in deal(batch, design, count):
-        out[rows] += share[:, None] * _refitted(table, train, rows, recipe, design)
+        out[rows] += share[:, None] * refitted_groups(table, train, rows, recipe, design)
         folds += 1
     out[batch.row_weights == 0] = np.nan
     of_units = "" if design.units is None else f" of {design.units.name}"
@@ -46,11 +46,11 @@ def _by_group(table: Table, recipe: Recipe, design: Design, count: int) -> np.nd
     for fold in range(min(count, len(order))):
         rows = np.flatnonzero(np.isin(table.groups, order[fold::count]) & labelled)
         if (train := batch.hide(rows)).class_weights().all():
-            out[rows] = _refitted(table, train, rows, recipe, design)
+            out[rows] = refitted_groups(table, train, rows, recipe, design)
     return None if np.isnan(out).all() else out
 
 
-def _refitted(
+def refitted_groups(
     table: Table, train: Batch, rows: np.ndarray, recipe: Recipe, design: Design
 ) -> np.ndarray:
     """Score some rows by a new fit to `train`. A class that it lacks has probability 0."""

@@ -96,10 +96,11 @@ class Canonical(Tabular):
     @property
     def table(self) -> Any:
         """A row for each function. Wilks' lambda and Bartlett's test are of it and all after it."""
-        return like(self._functions, self.source)
+        return like(self.functions, self.source)
 
     @cached_property
-    def _functions(self) -> pl.DataFrame:
+    def functions(self) -> pl.DataFrame:
+        """`table` as a Polars frame."""
         import polars as pl
         from scipy.special import chdtrc
 
@@ -120,6 +121,37 @@ class Canonical(Tabular):
             "p_value": chdtrc(df, statistic),
         }
         return pl.DataFrame(columns, nan_to_null=True)
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        """A row for each function and column, with the function's constant as a last column."""
+        import polars as pl
+
+        names, blank = [*self.features, "(constant)"], np.full(len(self.names), np.nan)
+        columns = {
+            "function": np.repeat(self.names, len(names)),
+            "column": names * len(self.names),
+            "raw": np.vstack([self.raw, self.constants]).T.ravel(),
+            "standardised": np.vstack([self.standardised, blank]).T.ravel(),
+            "structure": np.vstack([self.structure, blank]).T.ravel(),
+        }
+        return pl.DataFrame(columns, nan_to_null=True)
+
+    @property
+    def class_scores(self) -> pl.DataFrame:
+        """`centroids` as a frame."""
+        import polars as pl
+
+        columns = dict(zip(self.names, self.centroids.T, strict=True))
+        return pl.DataFrame({"class": list(self.model.classes), **columns})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "rows": float(self.weights.sum()),
+            "functions": self.functions.to_dicts(),
+            "coefficients": self.coefficients.to_dicts(),
+            "centroids": self.class_scores.to_dicts(),
+        }
 
     @cached_property
     def _overall(self) -> Precision:
@@ -152,10 +184,10 @@ class Canonical(Tabular):
             rows = [[name, *map(number, row)] for name, row in zip(labels, array, strict=True)]
             return [Table.of([title, *self.names[:8]], [row[:9] for row in rows]).shortened()]
 
-        functions = [[row[0], *map(number, row[1:])] for row in self._functions.rows()]
+        functions = [[row[0], *map(number, row[1:])] for row in self.functions.rows()]
         raw = np.vstack([self.raw, self.constants])
         return [
-            [Table.of(self._functions.columns, functions).shortened()],
+            [Table.of(self.functions.columns, functions).shortened()],
             grid("raw coefficients", [*self.features, "(constant)"], raw),
             grid("standardised", self.features, self.standardised),
             grid("structure", self.features, self.structure),

@@ -51,7 +51,7 @@ def held_out(
     out, folds = np.zeros((batch.values.count, len(batch.classes))), 0
     for train, rows, share in deal(batch, design, TUNED_FOLDS if recipe.kind == "auto" else FOLDS):
         train = train if choose is None else train.select(choose(train))
-        out[rows] += share[:, None] * _refitted(train, recipe, design, _rows(batch, train, rows))
+        out[rows] += share[:, None] * refitted(train, recipe, design, _rows(batch, train, rows))
         folds += 1
     method = f"{folds}-fold cross-validation{of_units}"
     repeated = ["the choice of columns"] if choose else []
@@ -87,11 +87,11 @@ def _leave_one_out(batch: Batch, model: Model, design: Design) -> np.ndarray | N
         else:
             weights[design.units.codes == design.units.codes[row]] = 0.0
         train = replace(batch, weights=weights)
-        out[row] = _refitted(train, model.recipe, design, batch.values.slice(row, row + 1))[0]
+        out[row] = refitted(train, model.recipe, design, batch.values.slice(row, row + 1))[0]
     return out
 
 
-def _refitted(train: Batch, recipe: Recipe, design: Design, values: Values) -> np.ndarray:
+def refitted(train: Batch, recipe: Recipe, design: Design, values: Values) -> np.ndarray:
     """Score rows by a new fit to `train`. A class that it lacks has probability 0."""
     out = np.zeros((values.count, len(train.classes)))
     train, present = compact(train)

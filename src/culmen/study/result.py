@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +12,22 @@ import numpy as np
 
 from culmen.families.registry import measured_columns
 from culmen.fitting.groups import GroupTotals
-from culmen.model.decide import are_typical, is_sure
+from culmen.model.decide import are_typical, cost_matrix, is_sure
 from culmen.model.grouped import Fitted
 from culmen.model.model import Model
 from culmen.study import text
+from culmen.study.canonical import Canonical
+from culmen.study.checks import Checks
+from culmen.study.costs import Costs
+from culmen.study.learning import LearningCurve, learning_curve
+from culmen.study.permutation import Permutation, permutation_test
+from culmen.study.reruns import Cases
 from culmen.study.scores import Scores
 from culmen.study.selection import Selection
 from culmen.study.separation import PAIRS, Separation, separate
 from culmen.study.suspects import Suspect, find_suspects
 from culmen.study.units import Units
-from culmen.tables.batch import Batch, compact, conformed
+from culmen.tables.batch import Batch, compact, conformed, widened
 from culmen.tables.schema import Label
 from culmen.tables.values import Values
 from culmen.text.document import Section
@@ -29,6 +35,12 @@ from culmen.text.render import Printable
 
 if TYPE_CHECKING:
     import polars as pl
+
+_UNEVEN = 0.7
+_RANKS_BETTER = 2.33
+"""Standard errors. One table of noise in a hundred passes this."""
+_TESTED_APART = 12
+"""The most groups that each get a permutation test."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +79,10 @@ class Study(Printable):
     column_notes: Sequence[str] = ()
     unlabelled_probabilities: np.ndarray | None = None
     """If groups borrow: as `probabilities`, with all the labels of the row's group hidden."""
+    of_new_rows: bool = False
+    """Whether the model was given, and only scored on these rows."""
+    cost_matrix: np.ndarray | None = None
+    """By true class and call."""
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -77,9 +93,15 @@ class Study(Printable):
         return self.fitted.by
 
     @property
+    def refitted(self) -> bool:
+        """Whether the model comes from these rows alone, so that it can be fitted to them again."""
+        borrows = isinstance(self.fitted, Model) and self.fitted.size is not None
+        return not (self.of_new_rows or borrows)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What the user should know about the fit."""
-        return (*self.column_notes, *self.fitted.notes)
+        return (*self.column_notes, *(() if self.of_new_rows else self.fitted.notes))
 
     @property
     def features(self) -> list[str] | dict[str, Any]:
@@ -110,8 +132,9 @@ class Study(Printable):
     def counts(self) -> Counter[Label]:
         """The rows of each class, in the whole table, that a model learnt from."""
         if self.census is None:
-            sizes = np.bincount(self.batch.codes[self.used], minlength=len(self.classes))
-            return Counter(dict(zip(self.classes, sizes.tolist(), strict=True)))
+            stands_for = None if self.sample_of is None else self.batch.row_weights[self.used]
+            sizes = np.bincount(self.batch.codes[self.used], stands_for, len(self.classes))
+            return Counter(dict(zip(self.classes, map(round, sizes.tolist()), strict=True)))
         counts: Counter[Label] = Counter()
         for key in self.fitted.members:
             counts.update({label: int(total[0]) for label, total in self.census[key].items()})
@@ -131,7 +154,10 @@ class Study(Printable):
         if units is not None:
             tests["whose group is blank"] = units < 0
         testable = ~np.any(list(tests.values()), axis=0)
-        if self.fitted.size is None:
+        if self.of_new_rows:
+            known = np.array([label in self.fitted.classes for label in self.classes])
+            tests["of a class that the model lacks"] = ~known[self.batch.codes]
+        elif self.refitted:
             tests["whose class has no other case to learn from"] = self._alone(testable)
         for reason, rows in tests.items():
             # With no row left there would be no result at all.
@@ -167,7 +193,8 @@ class Study(Printable):
         rows = slice(None) if counted.all() else np.flatnonzero(counted)
         units = None if self.units is None else self.units.codes[rows]
         found = self.probabilities[rows], self.batch.codes[rows], weights[rows]
-        return Scores(self.classes, *found, self.frequencies, units, partial(self._sure, rows=rows))
+        sure = partial(self._sure, rows=rows)
+        return Scores(self.classes, *found, self.frequencies, units, sure, not self.of_new_rows)
 
     @cached_property
     def _typical(self) -> np.ndarray:
@@ -179,10 +206,7 @@ class Study(Printable):
         if isinstance(self.fitted, Model):
             chances = self.probabilities
             if self.fitted.classes != self.classes:
-                columns = dict(zip(self.classes, chances.T, strict=True))
-                chances = np.column_stack(
-                    [columns.get(c, 0 * chances[:, 0]) for c in self.fitted.classes]
-                )
+                chances = widened(chances, self.classes, self.fitted.classes)
             return np.asarray(is_sure(self.fitted, chances[rows], certainty) & self._typical[rows])
         sure = np.zeros(len(self.probabilities), bool)
         for part in self.parts.values():
@@ -230,6 +254,67 @@ class Study(Printable):
     def auc(self) -> float:
         return self.scores.auc
 
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        return self.scores.balanced_accuracy
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether one class is so common that accuracy says little."""
+        return self.baseline >= _UNEVEN
+
+    @cached_property
+    def auc_within(self) -> tuple[float, float]:
+        """The AUC and its error under chance; with `by`, within groups, whose priors may differ."""
+        each = [part.scores for part in self.parts.values() or [self]]
+        found = np.array([(one.total, one.auc, one.chance_auc_error) for one in each])
+        sizes, aucs, errors = found[np.isfinite(found).all(axis=1)].T
+        if not len(sizes):
+            return np.nan, np.nan
+        sizes /= sizes.sum()
+        return float(sizes @ aucs), float(np.hypot.reduce(sizes * errors))
+
+    @property
+    def auc_lead(self) -> float:
+        """By how many standard errors the AUC passes chance."""
+        return (self.auc_within[0] - 0.5) / self.auc_within[1]
+
+    @property
+    def beats_baseline(self) -> bool:
+        return self.accuracy_interval[0] > self.baseline
+
+    @property
+    def beats_chance(self) -> bool:
+        """By its accuracy or, failing that, by how it ranks the rows."""
+        return self.beats_baseline or self.auc_lead > _RANKS_BETTER
+
+    def with_costs(self, costs: Any) -> Study:
+        """`costs` are as `decide` takes them."""
+        if costs is None:
+            return self
+        whole, known = 1.0 - np.eye(len(self.classes)), self.fitted.classes
+        places = [c for c, label in enumerate(self.classes) if label in known]
+        order = [known.index(self.classes[c]) for c in places]
+        whole[np.ix_(places, places)] = cost_matrix(costs, known)[np.ix_(order, order)]
+
+        def priced(study: Study) -> Study:
+            at = np.array([self.classes.index(label) for label in study.classes])
+            parts = {name: priced(part) for name, part in study.parts.items()}
+            return replace(study, cost_matrix=whole[np.ix_(at, at)], parts=parts)
+
+        return priced(self)
+
+    @cached_property
+    def costs(self) -> Costs | None:
+        """What the stated costs come to, if there are any."""
+        return None if self.cost_matrix is None else Costs.of(self.scores, self.cost_matrix)
+
+    @property
+    def threshold(self) -> float | None:
+        """With costs and two classes: the probability of the second above which to call it."""
+        return self.costs and self.costs.threshold
+
     @cached_property
     def flagged(self) -> list[tuple[str | None, Suspect]]:
         """Each suspect with its group, the least likely first."""
@@ -242,31 +327,6 @@ class Study(Printable):
                 row = suspect.row if part.rows is None else int(part.rows[suspect.row])
                 found.append((name, suspect._replace(row=row)))
         return sorted(found, key=lambda pair: pair[1].order)
-
-    @cached_property
-    def suspect_table(self) -> pl.DataFrame:
-        """`suspects` as a Polars frame."""
-        import polars as pl
-
-        rows = np.array([suspect.row for _, suspect in self.flagged], np.int64)
-        label = pl.Series(self.classes).dtype
-        kinds: dict[str, Any] = {
-            "label": label,
-            "column": pl.String,
-            "value": pl.Float64,
-            "expected": pl.Float64,
-        }
-        columns = [pl.Series("row", rows)]
-        if self.lines is not None:
-            columns.append(pl.Series("line", self.lines[rows], pl.Int64))
-        if self.by:
-            columns.append(pl.Series("group", [name for name, _ in self.flagged], pl.String))
-        kinds.update(fits=label, p_value=pl.Float64)
-        for name, kind in kinds.items():
-            columns.append(
-                pl.Series(name, [getattr(suspect, name) for _, suspect in self.flagged], kind)
-            )
-        return pl.DataFrame(columns).fill_nan(None)
 
     @cached_property
     def separation(self) -> Separation | None:
@@ -284,37 +344,40 @@ class Study(Printable):
             return None
         return separate(batches, self.by, self.frequencies, self.n_jobs)
 
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases.of(self)
+
+    @cached_property
+    def checked(self) -> Checks:
+        """Each group has its own."""
+        return Checks(self)
+
+    @property
+    def canonical(self) -> Canonical | None:
+        """Of the rows that have all the model's measurements; with `by`, each part has its own."""
+        return None if self.parts else self.checked.canonical
+
+    @property
+    def tests_groups_apart(self) -> bool:
+        """Whether `permutation` is made up of each group's own."""
+        return self.refitted and 0 < len(self.parts) <= _TESTED_APART and not self.borrowers
+
+    @cached_property
+    def permutation(self) -> Permutation:
+        """The p-value against chance."""
+        return permutation_test(self)
+
+    @cached_property
+    def learning_curve(self) -> LearningCurve | None:
+        """Held-out results by the number of labelled rows; `None` if nothing was fitted to them."""
+        return learning_curve(self) if self.refitted else None
+
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, ready for JSON."""
-        found = self._results() | {"sample_of": self.sample_of, "notes": list(self.notes)}
-        found["suspects"] = self.suspect_table.to_dicts()
-        if self.parts:
-            found["by"], found["borrowers"] = self.by, self.borrowers
-            found["unlabelled_accuracy"] = self.unlabelled_accuracy
-            found["groups"] = {name: part._results() for name, part in self.parts.items()}
-            found["separation"] = self.separation and self.separation.to_dict()
-        return found
+        from culmen.study.frames import to_dict
 
-    def _results(self) -> dict[str, Any]:
-        scores = self.scores
-        return {
-            "method": self.method,
-            "rows": len(scores.codes),
-            "unscored": self.unscored,
-            "classes": list(self.classes),
-            "features": self.features,
-            "accuracy": self.accuracy,
-            "accuracy_interval": list(self.accuracy_interval),
-            "baseline": self.baseline,
-            "log_loss": self.log_loss,
-            "brier": self.brier,
-            "auc": self.auc,
-            "confusion": scores.matrix.tolist(),
-            "per_class": scores.per_class.to_dicts(),
-            "calibration": scores.calibration.to_dicts(),
-            "coverage": scores.coverage.to_dicts(),
-            "selection": self.selection and self.selection.to_dict(),
-        }
+        return to_dict(self)
 
     def sections(self) -> list[Section]:
         return text.evaluation(self)

@@ -31,7 +31,8 @@ from culmen.study.held_out import LEAVE_ONE_OUT, held_out
 from culmen.study.result import Study
 from culmen.study.selection import Ranking, Search
 from culmen.study.units import cases, find_units, with_subjects
-from culmen.tables.batch import Batch, compact, conformed
+from culmen.tables.batch import Batch, compact, conformed, widened
+from culmen.text.words import each_with_groups
 
 
 def study(
@@ -156,8 +157,7 @@ class _Procedure:
         if model is None:
             priors = resolve_priors(recipe, batch.classes, batch.class_weights())
         else:
-            known = dict(zip(model.classes, model.priors, strict=True))
-            priors = np.array([known.get(label, 0.0) for label in batch.classes])
+            priors = model.priors_of(batch.classes)
         design, tested = design._replace(priors=priors), _testable(batch, design)
         if model is None:
             size = None if self.select == "auto" else self.select
@@ -168,8 +168,8 @@ class _Procedure:
         if self.whole and design.units and (subjects := cases(batch, design.units)) is not None:
             model = structs.replace(model, cases=subjects)
         held = held_out(tested, recipe, design, model if self.whole else None, choose)
-        refitted = recipe.kind != "auto" and not held.method.startswith(LEAVE_ONE_OUT)
-        if self.whole and (refitted or not design.by_row):
+        in_folds = recipe.kind != "auto" and not held.method.startswith(LEAVE_ONE_OUT)
+        if self.whole and (in_folds or not design.by_row):
             # The model's own check had met each row, or its subject's other rows.
             lean = ratio(priors * batch.row_weights.sum(), batch.class_weights())
             rows = tested.codes, tested.row_weights * lean[tested.codes]
@@ -194,7 +194,7 @@ class _Procedure:
             parts[key] = self._part(key, rows, group, chosen.recipes[key], models.get(key))
             _place(probabilities, batch, parts[key])
         members: dict[Key, Model] = {key: part.fitted.members[None] for key, part in parts.items()}
-        method = " or ".join(dict.fromkeys(part.method for part in parts.values()))
+        method = each_with_groups(by, {key: part.method for key, part in parts.items()})
         fitted = chosen.fitted(members, batch.schema.names)
         return self._result(batch, fitted, probabilities, method, design, parts=parts)
 
@@ -226,11 +226,9 @@ class _Procedure:
         rows = tested.batch.codes, tested.batch.row_weights
         checked = Calibration.of(held.probabilities, design.priors, *rows)
         fitted = vouched(fitted, checked, design.units and cases(table.batch, design.units))
-        probabilities, unlabelled = (
-            _widened(chances, table.batch, batch)
-            for chances in (held.probabilities, held.unlabelled)
-        )
-        assert probabilities is not None
+        classes = table.batch.classes, batch.classes
+        probabilities = widened(held.probabilities, *classes)
+        unlabelled = None if held.unlabelled is None else widened(held.unlabelled, *classes)
         _score_idle(fitted, _testable(batch, design), probabilities, design.n_jobs)
         parts = {}
         for key, places, group in split(batch, self.by):
@@ -267,16 +265,7 @@ class _Procedure:
 
 def _place(probabilities: np.ndarray, whole: Batch, part: Study) -> None:
     """Put a group's probabilities among those of the whole table."""
-    probabilities[part.rows] = _widened(part.probabilities, part.batch, whole)
-
-
-def _widened(chances: np.ndarray | None, some: Batch, whole: Batch) -> np.ndarray | None:
-    """With a column for each class of the whole table."""
-    if chances is None:
-        return None
-    out = np.repeat(0 * chances[:, :1], len(whole.classes), axis=1)
-    out[:, [whole.classes.index(label) for label in some.classes]] = chances
-    return out
+    probabilities[part.rows] = widened(part.probabilities, part.classes, whole.classes)
 
 
 def _score_idle(model: Fitted, batch: Batch, probabilities: np.ndarray, n_jobs: int | None) -> None:
@@ -284,6 +273,5 @@ def _score_idle(model: Fitted, batch: Batch, probabilities: np.ndarray, n_jobs: 
     idle = np.flatnonzero(batch.row_weights == 0)
     with located(idle):
         values = conformed(batch.values.take(idle), batch.schema, model.schema)
-        columns = dict(zip(model.classes, model.posterior(values, n_jobs=n_jobs).T, strict=True))
-    for c, label in enumerate(batch.classes):
-        probabilities[idle, c] = columns.get(label, 0.0)
+        chances = model.posterior(values, n_jobs=n_jobs)
+    probabilities[idle] = widened(chances, model.classes, batch.classes)

@@ -11,6 +11,7 @@ import numpy as np
 
 from culmen.families.base import ratio
 from culmen.kernels.holdout import LEAST
+from culmen.tables.batch import members
 from culmen.tables.schema import Label
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ _CLEAR = 5.0
 """Standard errors above chance from which held-out errors count as independent."""
 _FEW_SUBJECTS = 10
 """Up to so many, a subject is one trial however many rows it has."""
+_CURVE = ("threshold", "recall", "false_positive_rate", "precision")
+_CORNERS, _ALL_CORNERS = 1_000, 20_000
+"""The most points on one class's curve, and on all of them."""
 _Z = 1.959963984540054
 
 
@@ -59,6 +63,8 @@ class Scores:
     units: np.ndarray | None = None
     sure: Callable[[float], np.ndarray] | None = None
     """Which rows the model would call at a certainty; by default, those that reach it."""
+    refitted: bool = True
+    """Whether each row helped to fit the rules that tested the others."""
 
     @cached_property
     def total(self) -> float:
@@ -96,19 +102,44 @@ class Scores:
         return self._mean(self._right)
 
     @cached_property
+    def _whole_subjects(self) -> bool:
+        """Whether there are units, and each is of one class."""
+        if self.units is None:
+            return False
+        pairs = np.unique(self.units * np.int64(len(self.classes)) + self.codes)
+        return len(pairs) == len(np.unique(self.units))
+
+    def _worth(self, rows: slice | np.ndarray) -> float:
+        """How many independent rows these are worth, given their weights."""
+        weights = self.weights[rows]
+        return float(weights.sum() if self.frequencies else weights.sum() ** 2 / (weights**2).sum())
+
+    def _trials(self, rows: slice | np.ndarray) -> float:
+        """The same for their share of right calls, given groups too."""
+        count = self._worth(rows)
+        if self.units is None:
+            return count
+        weights, right = self.weights[rows], self._right[rows]
+        share, owners = np.average(right, weights=weights), self.units[rows]
+        units = np.count_nonzero(np.bincount(owners))
+        sums = np.bincount(owners, weights * (right - share))
+        variance = (sums**2).sum() / weights.sum() ** 2 * units / max(units - 1, 1)
+        if variance > 1e-20:
+            count = min(count, share * (1 - share) / variance)
+        if self._whole_subjects:
+            # So few subjects may all be right by luck, and then show no variance.
+            count = min(count, units * max(1.0, units / _FEW_SUBJECTS))
+        return count
+
+    @cached_property
     def trials(self) -> float:
-        """How many independent rows the results are worth, given weights and groups."""
-        count = self.total if self.frequencies else self.total**2 / (self.weights**2).sum()
-        if self.units is not None:
-            units = np.count_nonzero(np.bincount(self.units))
-            sums = np.bincount(self.units, self.weights * (self._right - self.accuracy))
-            variance = (sums**2).sum() / self.total**2 * units / max(units - 1, 1)
-            if variance > 1e-20:
-                count = min(count, self.accuracy * (1 - self.accuracy) / variance)
-            if len(np.unique(self.units * np.int64(len(self.classes)) + self.codes)) == units:
-                # So few subjects may all be right by luck, and then show no variance.
-                count = min(count, units * max(1.0, units / _FEW_SUBJECTS))
-        return float(count / self._dependence(count))
+        """How many independent rows the accuracy is worth."""
+        count = self._trials(slice(None))
+        return count / self._dependence(count)
+
+    @cached_property
+    def _members(self) -> list[np.ndarray]:
+        return members(self.codes, len(self.classes))
 
     def _dependence(self, count: float) -> float:
         """How many times held-out errors vary more than independent ones would.
@@ -117,6 +148,8 @@ class Scores:
         rule is mostly chance, and the variance doubles. The effect is gone once the accuracy is
         clearly above what the same calls would get at random.
         """
+        if not self.refitted:
+            return 1.0
         chance = self.counts @ self._by_class(self.calls) / self.total**2
         error = np.sqrt(max(chance * (1 - chance), 1e-12) / count)
         return float(2 - np.clip((self.accuracy - chance) / error / _CLEAR, 0, 1) ** 4)
@@ -141,11 +174,15 @@ class Scores:
         squares = np.einsum("ij,ij->i", self.probabilities, self.probabilities)
         return self._mean(squares - 2 * self._own + 1) / (2 if len(self.classes) == 2 else 1)
 
+    def _tallies(self, c: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The probabilities of class `c`, rising, and the weight at each inside and outside it."""
+        levels, rank = np.unique(self.probabilities[:, c], return_inverse=True)
+        inside = np.bincount(rank, self.weights * (self.codes == c))
+        return levels, inside, np.bincount(rank, self.weights * (self.codes != c))
+
     def _auc(self, c: int) -> float:
         """The chance that a member of class `c` outranks a row of another; ties count half."""
-        rank = np.unique(self.probabilities[:, c], return_inverse=True)[1]
-        inside = np.bincount(rank, self.weights * (self.codes == c))
-        outside = np.bincount(rank, self.weights * (self.codes != c))
+        _, inside, outside = self._tallies(c)
         pairs = inside.sum() * outside.sum()
         return float(inside @ (np.cumsum(outside) - outside / 2) / pairs) if pairs else np.nan
 
@@ -160,6 +197,44 @@ class Scores:
         """Each class against the rest, averaged."""
         known = self._aucs[~np.isnan(self._aucs)]
         return float(known.mean()) if len(known) else np.nan
+
+    @property
+    def chance_auc_error(self) -> float:
+        """The standard error of `auc` if the classes did not differ, erring high."""
+        sizes = np.array([self._worth(rows) for rows in self._members if len(rows)])
+        if self.units is not None and self._whole_subjects:
+            subjects = [len(np.unique(self.units[rows])) for rows in self._members if len(rows)]
+            sizes = np.minimum(sizes, subjects)
+        if len(sizes) < 2:
+            return np.nan
+        variances = (sizes.sum() + 1) / (12 * sizes * (sizes.sum() - sizes))
+        return float(np.sqrt((1 + self.refitted) * variances).mean())
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        return float(np.nanmean(_share(self._by_class(self.codes, self._right), self.counts)))
+
+    def curve(self, c: int) -> dict[str, np.ndarray]:
+        """What comes of calling class `c` from each threshold down, at the corners of its ROC."""
+        levels, inside, outside = (array[::-1] for array in self._tallies(c))
+        if not (inside.any() and outside.any()):
+            return dict.fromkeys(_CURVE, np.empty(0))
+        kind = (inside > 0) + 2 * (outside > 0)
+        corners = np.flatnonzero((np.diff(kind, append=0) != 0) | (kind == 3))
+        most = int(np.clip(_ALL_CORNERS // len(self.classes), 20, _CORNERS))
+        corners = corners[np.unique(np.linspace(0, len(corners) - 1, most).round().astype(int))]
+        found, false = np.cumsum(inside)[corners], np.cumsum(outside)[corners]
+        columns = levels[corners], found / found[-1], false / false[-1], found / (found + false)
+        return dict(zip(_CURVE, columns, strict=True))
+
+    @cached_property
+    def roc(self) -> pl.DataFrame:
+        """Each class against the rest: its ROC, and its precision against its recall."""
+        curves = [self.curve(c) for c in range(len(self.classes))]
+        labels = [c for c, one in zip(self.classes, curves, strict=True) for _ in one["recall"]]
+        columns = {name: np.concatenate([one[name] for one in curves]) for name in _CURVE}
+        return _frame({"class": labels} | columns)
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -180,14 +255,19 @@ class Scores:
     @cached_property
     def per_class(self) -> pl.DataFrame:
         right = self._by_class(self.codes, self._right)
+        recall = _share(right, self.counts)
+        trials = np.array([self._trials(rows) if len(rows) else np.nan for rows in self._members])
+        low, high = wilson(recall, trials)
         return _frame(
             {
                 "class": list(self.classes),
                 "rows": tidy(self.counts),
                 "right": tidy(right),
-                "recall": _share(right, self.counts),
+                "recall": recall,
                 "precision": _share(right, self._by_class(self.calls)),
                 "auc": self._aucs,
+                "recall_low": low,
+                "recall_high": high,
             }
         )
 

@@ -70,6 +70,8 @@ class Selection:
 
     ranking: Ranking
     choices: Counter[tuple[int, ...]]
+    size: int | None
+    """How many were asked for; `None` for any number."""
 
     @property
     def features(self) -> list[str]:
@@ -191,7 +193,7 @@ class Search:
         choices = Counter(
             self.choose(half.train) for repeat in seeded for half in deal(batch, repeat, 2)
         )
-        return Selection(ranking, choices)
+        return Selection(ranking, choices, self.size)
 
 
 def _as_bins(batch: Batch) -> Batch:

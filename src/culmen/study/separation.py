@@ -85,14 +85,22 @@ class Separation(Tabular):
         return frame if self.by else frame.drop("ranks_first", strict=False)
 
     @property
+    def distance_frame(self) -> pl.DataFrame:
+        return self._frame(self.distances, Distance._fields)
+
+    @property
+    def difference_frame(self) -> pl.DataFrame:
+        return self._frame(self.differences, Difference._fields)
+
+    @property
     def table(self) -> Any:
         """The bias-corrected distance, its 95% interval, and how often the group ranks first."""
-        return like(self._frame(self.distances, Distance._fields), self.source)
+        return like(self.distance_frame, self.source)
 
     @property
     def measurements(self) -> Any:
         """Means, the percent by which the second exceeds the first, and Cohen's d."""
-        return like(self._frame(self.differences, Difference._fields), self.source)
+        return like(self.difference_frame, self.source)
 
     @cached_property
     def rankings(self) -> list[list[Distance]]:
@@ -108,13 +116,14 @@ class Separation(Tabular):
 
     @property
     def verdict(self) -> str:
-        return " ".join(self.verdicts({}))
+        return " ".join(self.verdicts({}, {}))
 
-    def verdicts(self, short: Mapping[Any, str]) -> list[str]:
+    def verdicts(self, short: Mapping[Any, str], groups: Mapping[Any, str]) -> list[str]:
+        """With other names for any of the classes and the groups."""
         found = []
         for top, *_ in self.rankings:
             pair = " and ".join(short.get(label, str(label)) for label in (top.first, top.second))
-            opening = f"{pair} differ most in {short.get(top.group, top.group)}"
+            opening = f"{pair} differ most in {groups.get(top.group, top.group)}"
             share = f"{lead(top.ranks_first)} of resamples"
             if top.ranks_first >= ESTABLISHED:
                 found.append(f"{opening}, which leads in {share}.")
@@ -127,8 +136,8 @@ class Separation(Tabular):
     def to_dict(self) -> dict[str, Any]:
         return {
             "by": self.by,
-            "distances": self._frame(self.distances, Distance._fields).to_dicts(),
-            "measurements": self._frame(self.differences, Difference._fields).to_dicts(),
+            "distances": self.distance_frame.to_dicts(),
+            "measurements": self.difference_frame.to_dicts(),
             "established": self.established,
             "verdict": self.verdict,
         }

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from culmen.text.document import Section, Table
-from culmen.text.words import amount, counted, number, percent, series, short_names
+from culmen.text.words import (
+    amount,
+    counted,
+    each_with_groups,
+    number,
+    percent,
+    series,
+    short_names,
+    spoken,
+)
 
 if TYPE_CHECKING:
     from culmen.study.result import Study
@@ -17,6 +26,7 @@ if TYPE_CHECKING:
 _MEASUREMENTS = 15
 """The most that a printed table of differences shows."""
 _SUSPECTS = 5
+_REST = "--json or to_dict() has them all."
 
 
 def interval(result: Study) -> str:
@@ -52,16 +62,73 @@ def borrowing(result: Study) -> list[str]:
     return [" ".join(said)]
 
 
+def beyond_accuracy(result: Study) -> list[str]:
+    """What to make of an accuracy that is no fair measure, or that does not pass the baseline."""
+    guess = "the baseline" if result.parts else "that guess"
+    if not result.beats_chance:
+        return [f"These rows do not show that the model does better than {guess}."]
+    if result.beats_baseline and not result.is_uneven:
+        return []
+    scores, within = result.scores, f" within each {result.by}" if result.parts else ""
+    doubt = f"Its accuracy is not clearly above {guess}, but the model"
+    if result.is_uneven:
+        doubt = "One class is so common that accuracy says little. The model"
+    if np.isnan(auc := result.auc_within[0]):
+        return []
+    rows = scores.per_class.drop_nulls("recall").sort("recall").row(0, named=True)
+    name = spoken(result.target, short_names(result.classes)[rows["class"]])
+    said = (
+        f"{doubt} does tell the classes apart: its AUC{within} is {auc:.2f}, where chance gives "
+        f"0.5. It finds {percent(rows['recall'])} of {name} (95% interval "
+        f"{percent(rows['recall_low'])} to {percent(rows['recall_high'])})."
+    )
+    if rows["recall"] < 0.5 and result.fitted.recipe.priors == "frequency" and not result.costs:
+        said += " To find more of those, use uniform priors, or state the costs of errors."
+    return [said]
+
+
+def costs(result: Study) -> list[str]:
+    if (found := result.costs) is None:
+        return []
+    short = {c: spoken(result.target, name) for c, name in short_names(result.classes).items()}
+    rule = "give each row the call with the least expected cost"
+    if found.threshold is not None:
+        rule = (
+            f"call {short[result.classes[1]]} when its probability is above {found.threshold:.3g}"
+        )
+    recalls = [f"{percent(share)} of {short[label]}" for label, share in found.recall.items()]
+    return [
+        f"With these costs, {rule}. That finds {series(recalls, 6)}. It costs "
+        f"{number(found.least, '.3g')} a row, against {number(found.likeliest, '.3g')} for calling "
+        f"the likeliest class and {number(found.constant, '.3g')} for one call for all."
+    ]
+
+
+def urgent(result: Study) -> list[str]:
+    """The checks that change what the user should do: the first of each kind."""
+    short, found = short_names(list(result.parts)), dict[str, list[tuple[str, str]]]()
+    for name, part in (result.parts or {"": result}).items():
+        for check in part.checked.urgent:
+            found.setdefault(check.test, []).append((name, check.advice))
+    said = []
+    for (name, advice), *others in found.values():
+        where = f" in {spoken(result.by, short[name])}" if name else ""
+        more = f" So too in {counted(len(others), 'other group')}." if others else ""
+        said.append(f"Check{where}: {advice}{more}")
+    return said
+
+
 def evaluation(result: Study) -> list[Section]:
-    opening = f"Held out by {result.method}."
+    opening = f"{'Scored' if result.of_new_rows else 'Held out'} by {result.method}."
     if result.sample_of is not None:
+        whole = "There are" if result.of_new_rows else "The model learnt from all"
         opening += (
-            f" The model learnt from all {amount(result.sample_of)} rows; these results are from "
+            f" {whole} {amount(result.sample_of)} rows; these results are from "
             f"a sample of {len(result.scores.codes):,}, weighted to stand for them."
         )
     opening += unscored(result)
     body = _by_group(result, opening) if result.parts else _whole(result, opening)
-    return [*body, _suspects(result)]
+    return [*body, [*costs(result)], [*urgent(result)], _suspects(result)]
 
 
 def _whole(result: Study, opening: str) -> list[Section]:
@@ -73,10 +140,7 @@ def _whole(result: Study, opening: str) -> list[Section]:
         f"Log loss {result.log_loss:.3f}, Brier score {result.brier:.3f}, "
         f"AUC {number(result.auc, '.3f')}.",
     ]
-    if result.accuracy_interval[0] <= result.baseline:
-        headline.append(
-            "These rows do not show that the model is right more often than that guess."
-        )
+    headline += beyond_accuracy(result)
     names = list(short.values())
     calls = len(names) <= 12 and sum(max(len(name), 5) + 2 for name in names) < 60
     head = ["true class", *(names if calls else ["rows"]), "recall", "precision"]
@@ -95,7 +159,7 @@ def _whole(result: Study, opening: str) -> list[Section]:
         ["rows called", *(percent(step["share"]) for step in steps)],
         ["right", *(percent(step["accuracy"]) for step in steps)],
     ]
-    table: Section = [Table.of(head, rows).shortened()]
+    table: Section = [Table.of(head, rows).shortened(rest=_REST)]
     if calls:
         table.insert(0, "Calls, by true class:")
     return [_chosen(result.selection), headline, table, [Table.of(coverage[0], coverage[1:])]]
@@ -123,21 +187,19 @@ def _by_group(result: Study, opening: str) -> list[Section]:
     head = [by, "right", "accuracy", "95% interval", "baseline", "log loss", "AUC"]
     table = Table.of(
         head, [row(short[name], part) for name, part in result.parts.items()]
-    ).shortened()
+    ).shortened(rest=_REST)
     table = table._replace(rows=[*table.rows, row("(all)", result)], total=table.total + 1)
-    blocks: list[Section] = [[opening, table, *borrowing(result)]]
+    blocks: list[Section] = [[opening, table, *beyond_accuracy(result), *borrowing(result)]]
     chosen = {short[name]: part.selection for name, part in result.parts.items() if part.selection}
     if chosen:
         rows = [
             [name, ", ".join(selection.features), f"{selection.stability:.0%}"]
             for name, selection in chosen.items()
         ]
-        methods = " or ".join(
-            dict.fromkeys(selection.ranking.method for selection in chosen.values())
-        )
-        table = Table.of([by, "columns", "same in half-samples"], rows, 2).shortened()
+        methods = each_with_groups(by, {name: one.ranking.method for name, one in chosen.items()})
+        table = Table.of([by, "columns", "same in half-samples"], rows, 2).shortened(rest=_REST)
         blocks.append([f"Chosen from {methods}:", table])
-    return blocks + (separation(result.separation) if result.separation else [])
+    return blocks + (separation(result.separation, result.target) if result.separation else [])
 
 
 def _suspects(result: Study) -> Section:
@@ -162,7 +224,7 @@ def _suspects(result: Study) -> Section:
     return [*block, Table.of(rows[0], rows[1:], 3)]
 
 
-def separation(result: Separation) -> list[Section]:
+def separation(result: Separation, target: str | None = None) -> list[Section]:
     distances = result.distances
     groups = list(dict.fromkeys(pair.group for pair in distances))
     labels = list(dict.fromkeys(label for pair in distances for label in (pair.first, pair.second)))
@@ -181,10 +243,21 @@ def separation(result: Separation) -> list[Section]:
     head = [*names, "distance", "95% interval", "ranks first"][: len(rows[0])]
     block: Section = [
         "How far apart the classes are (Mahalanobis distance, corrected for bias):",
-        Table.of(head, rows, len(names)).shortened(),
-        *result.verdicts(short)[:3],
+        Table.of(head, rows, len(names)).shortened(rest=_REST),
+        *verdicts(result, target)[:3],
     ]
     return [block, _differences(result, groups[:3], short)] if one_pair else [block]
+
+
+def verdicts(result: Separation, target: str | None) -> list[str]:
+    """For each pair of classes, a sentence on the group in which they differ most."""
+    pairs = result.distances
+    labels = short_names(list({label for pair in pairs for label in (pair.first, pair.second)}))
+    groups = short_names(list({pair.group for pair in pairs}))
+    return result.verdicts(
+        {key: spoken(target, name) for key, name in labels.items()},
+        {key: spoken(result.by, name) for key, name in groups.items()},
+    )
 
 
 def _differences(result: Separation, groups: list[Any], short: dict[Any, str]) -> Section:
@@ -209,5 +282,5 @@ def _differences(result: Separation, groups: list[Any], short: dict[Any, str]) -
         f"Means of {first} and {second}, percent difference, and effect size:",
         Table.of(
             ["measurement", *(short[group] if result.by else "" for group in groups)], rows
-        ).shortened(_MEASUREMENTS),
+        ).shortened(_MEASUREMENTS, _REST),
     ]

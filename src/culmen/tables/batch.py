@@ -150,3 +150,14 @@ def concatenated(batches: Sequence[Batch]) -> Batch:
 def of_one_class(schema: Schema, values: Values, origin: int | np.ndarray = 0) -> Batch:
     """Rows whose classes are unknown, for code that passes over labelled ones."""
     return Batch(schema, values, (0,), np.zeros(values.count, np.int32), origin=origin)
+
+
+def widened(chances: np.ndarray, some: Sequence[Label], whole: Sequence[Label]) -> np.ndarray:
+    """The probabilities of `some` classes, with a column for each of `whole`. NaN rows stay so."""
+    out, index = (
+        np.repeat(0 * chances[:, :1], len(whole), axis=1),
+        {c: i for i, c in enumerate(some)},
+    )
+    shared = [c for c, label in enumerate(whole) if label in index]
+    out[:, shared] = chances[:, [index[whole[c]] for c in shared]]
+    return out

@@ -15,6 +15,7 @@ class Mark(NamedTuple):
     colour: str
     shape: str
     """An SVG path."""
+    hollow: bool = False
 
 
 class Styled(NamedTuple):
@@ -53,14 +54,16 @@ class Table(NamedTuple):
     """How many rows there are, if these are only the first."""
     height: int = 1_000
     """The rows after which a narrow table on a page goes on beside itself."""
+    rest: str = ""
+    """Where the other rows are to be had."""
 
     @staticmethod
     def of(head: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> Table:
         """With words in the first `labels` columns, and numbers in the rest."""
         return Table(head, ("l" * labels).ljust(len(head), "r"), rows, len(rows))
 
-    def shortened(self, most: int = _TERMINAL_ROWS) -> Table:
-        return self._replace(rows=self.rows[:most])
+    def shortened(self, most: int = _TERMINAL_ROWS, rest: str = "") -> Table:
+        return self._replace(rows=self.rows[:most], rest=rest)
 
 
 class Picture(NamedTuple):

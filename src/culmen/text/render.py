@@ -59,10 +59,13 @@ def _lines(block: Block, width: int | None, indent: str) -> list[str]:
     rows = [[_shown(cell) for cell in row] for row in _cells(block)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.ljust if side == "l" else str.rjust for side in block.aligned]
-    return [
+    lines = [
         indent + "  ".join(pads[j](cell, widths[j]) for j, cell in enumerate(row)).rstrip()
         for row in rows
     ]
+    if block.rest and block.total > len(block.rows):
+        lines[-1] += f" {block.rest}"
+    return lines
 
 
 def _markup(block: Block) -> str:

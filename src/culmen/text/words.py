@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 
@@ -56,3 +56,24 @@ def series(items: Sequence[Any], most: int = 12, show: Callable[[Any], str] = st
     if len(items) > most:
         shown.append(f"{len(items) - most:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def p_value(value: float | None, in_sentence: bool = False) -> str:
+    if value is not None and value < 0.001:
+        return "< 0.001" if in_sentence else "<0.001"
+    return f"{'= ' if in_sentence else ''}{number(value, '.3f')}"
+
+
+def spoken(column: str | None, name: str) -> str:
+    """A class or a group in a sentence, where a bare code such as 2 would be a riddle."""
+    return f"{column} {name}" if column and (len(name) < 3 or name.isdigit()) else name
+
+
+def each_with_groups(by: str | None, texts: Mapping[str, str]) -> str:
+    """What is said of each group: once if they all agree, and otherwise with their names."""
+    groups: dict[str, list[str]] = {}
+    for group, text in texts.items():
+        groups.setdefault(text, []).append(group)
+    if len(groups) == 1:
+        return next(iter(groups))
+    return "; and ".join(f"{text} for {by} {series(names, 6)}" for text, names in groups.items())

@@ -195,9 +195,13 @@ def stand_in_means(seen: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return np.where(seen > 0, mean, (ratio(seen, seen.sum(axis=0)) * mean).sum(axis=0))
 
 
+BORROWED = "Spread was borrowed"
+"""How such a note begins."""
+
+
 def note_borrowing(classes: np.ndarray, why: str, context: Context, notes: list[str]) -> None:
     if classes.any():
-        notes.append(f"Spread was borrowed for class {named(context.classes, classes)}: {why}.")
+        notes.append(f"{BORROWED} for class {named(context.classes, classes)}: {why}.")
 
 
 def require_linear(spreads: np.ndarray, tails: Tails | None) -> None:

@@ -48,8 +48,8 @@ function calculator(scorers) {
 
   function show(status, call, why, chances = []) {
     const model = models[chosen()];
-    answer.dataset.status = status;
-    byId("call").textContent = call;
+    answer.dataset.status = byId("brief").dataset.status = status;
+    byId("call").textContent = byId("brief").textContent = call;
     byId("why").textContent = why;
     let order = chances.map((_, c) => c);
     if (order.length > MOST_BARS) {
@@ -107,9 +107,11 @@ function calculator(scorers) {
         if (result.impossible.length) return result.impossible.includes(field.column);
         return field.range && value !== null && (value < field.range[0] || value > field.range[1]);
       });
-      const outside = far.length ? ` Outside the measured range: ${flag(far)}.` : "";
-      const why = `Do not trust the probabilities. Check the values and their units.${outside}`;
-      return show("atypical", "Atypical: this does not fit even its likeliest class", why, chances);
+      flag(far);
+      const ranges = far.map(({ field }) => field.name + (field.hint ? ` (${field.hint})` : ""));
+      const outside = far.length ? ` Outside the measured range: ${ranges.join(", ")}.` : "";
+      const why = `No probability would mean anything. Check the values and their units.${outside}`;
+      return show("atypical", "Atypical: this fits no class well enough to call", why);
     }
     if (result.status === "no_data") {
       return show("no_data", "Type a measurement", "So far, these are the priors.", chances);

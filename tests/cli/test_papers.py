@@ -45,7 +45,7 @@ def test_figures_lose_nothing_and_run_nothing(cli):
     table = culmen.penguins().select("body_mass_g", "bill_depth_mm", "sex")
     table.rename({"body_mass_g": "=1+1", "bill_depth_mm": "../up"}).write_csv("checks.csv")
     before = Path("checks.csv").read_bytes()
-    assert "is an input" in cli("fit checks.csv --target sex --model naive --figures .", 1).err
+    assert "holds an input" in cli("fit checks.csv --target sex --model naive --figures .", 1).err
     assert Path("checks.csv").read_bytes() == before and not Path("roc.svg").exists()
     assert "is a file" in cli("fit checks.csv --target sex --figures penguins.csv", 1).err
     cli("fit checks.csv --target sex --model naive --figures out")

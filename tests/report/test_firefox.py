@@ -4,7 +4,6 @@ import os
 import shutil
 
 import pytest
-from marionette_driver.marionette import Marionette
 
 import culmen
 
@@ -16,6 +15,8 @@ def firefox(tmp_path_factory):
     path = shutil.which("firefox-esr") or shutil.which("firefox")
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Firefox is not on PATH.")
+    from marionette_driver.marionette import Marionette
+
     folder = tmp_path_factory.mktemp("firefox")
     log = str(folder / "log")
     driver = Marionette(bin=path, headless=True, port=0, workspace=str(folder), gecko_log=log)

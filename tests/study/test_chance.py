@@ -92,7 +92,7 @@ def test_the_forecast_is_near_what_more_rows_bring():
     [
         (shifted(120, 30, 3), "should help"),
         (shifted(3000, 2, 2), "hardly help"),
-        (shifted(100, 2, 0), "not shown to beat chance"),
+        (shifted(100, 2, 0), "not clearly better than chance"),
         (shifted(12, 2, 9), "too few rows"),
     ],
 )

@@ -176,3 +176,20 @@ def test_descriptives_and_recall_intervals(birds):
     for row in found.per_class.to_dicts():
         theirs = proportion_confint(row["right"], row["rows"], method="wilson")
         assert (row["recall_low"], row["recall_high"]) == pytest.approx(theirs)
+
+
+def test_subjects_of_two_classes_do_not_make_noise_significant():
+    ring, small = np.repeat(np.arange(20), 6), 0
+    y = (ring % 2) ^ (np.arange(120) % 6 == 0)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(20, 3))[ring] + 0.05 * rng.normal(size=(120, 3))
+        small += check(evaluate(NaiveBayes(), X, y, groups=ring), "Wilks' lambda")["p_value"] < 0.05
+    assert small <= 2
+
+
+def test_a_borrowing_group_with_no_rings_is_counted_apart(sexing):
+    X, y = sexing
+    ring = [None if name == "Chinstrap" else str(i) for i, name in enumerate(X["species"])]
+    found = evaluate(PerGroup(LinearDiscriminant(), "species", borrow=True), X, y, groups=ring)
+    assert found.to_dict()["unscored"] == {"whose group is blank": 68}

@@ -89,3 +89,39 @@ def test_subjects_widen_the_interval(seasons):
 def test_it_needs_a_fitted_model(seasons):
     with pytest.raises(DataError, match="give a fitted one"):
         evaluate(LinearDiscriminant(), seasons[0], "sex", refit=False)
+
+
+def test_rows_of_one_class_get_a_report(seasons, tmp_path):
+    old, new = seasons
+    found = evaluate(
+        LinearDiscriminant().fit(old, "sex"), new.filter(sex="male"), "sex", refit=False
+    )
+    found.report(tmp_path / "males.html")
+    assert "could not be drawn" not in (tmp_path / "males.html").read_text("utf-8")
+
+
+@pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+@pytest.mark.parametrize(
+    "change", [pl.lit("chick").alias("sex"), pl.col(pl.Float64, pl.Int64) * None]
+)
+def test_a_group_that_cannot_be_scored_is_counted_apart(seasons, change):
+    old, new = seasons
+    model, gentoo = (
+        PerGroup(LinearDiscriminant(), "species").fit(old, "sex"),
+        pl.col("species") == "Gentoo",
+    )
+    rest = new.filter(~gentoo)
+    found = evaluate(
+        model, pl.concat([rest, new.filter(gentoo).with_columns(change)]), "sex", refit=False
+    )
+    assert found.accuracy == model.score(rest, "sex")
+    assert list(found.parts) == ["Adelie", "Chinstrap"] and sum(found.unscored.values()) > 40
+
+
+@pytest.mark.filterwarnings("ignore::culmen.DataWarning")
+def test_a_report_on_the_training_rows_says_so_at_the_top(seasons, tmp_path):
+    old = seasons[0]
+    evaluate(LinearDiscriminant().fit(old, "sex"), old, "sex", refit=False).report(
+        tmp_path / "it.html"
+    )
+    assert "On what look like its own training rows" in (tmp_path / "it.html").read_text("utf-8")

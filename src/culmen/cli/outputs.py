@@ -33,6 +33,8 @@ class Outputs(NamedTuple):
                 raise DataError(f"{folder} is a file. Name a folder for --figures.")
             if folder.resolve() in {path.resolve() for path in files if path}:
                 raise DataError(f"{folder} is named for two outputs. Choose another name for one.")
+            if any(path.parent.resolve() == folder.resolve() for path in inputs):
+                raise DataError(f"{folder} holds an input. Give --figures a folder of its own.")
             if not folder.parent.is_dir():
                 raise DataError(f"There is no folder {folder.parent} to make {folder.name} in.")
             if not folder.exists():  # Whatever else goes in it will have a place.

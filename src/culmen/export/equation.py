@@ -154,16 +154,18 @@ class Equation(_Printed):
             yield Styled(f"Caution: {self.caution}", "caution")
         yield from self._two_classes(*self.cutoffs) if self.cutoffs else self._many_classes()
         pairs = zip(self.classes, self._priors, strict=True)
-        yield f"The priors are {', '.join(f'{label} {prior:.3g}' for label, prior in pairs)}."
+        yield f"The priors are {', '.join(f'{prior:.3g} for {label}' for label, prior in pairs)}."
         if not self._model.is_given and len(self.classes) > 1:
             yield from self._uncertainty()
         if self._rule.bounds:
             yield "Every value is needed, in the training table's units."
+            # A borrowed rule knows the range of all the groups, brought to this one's size.
+            known = "Expected" if self._model.size else "Measured"
             spans = [
                 [name, _span(self.ranges.get(name)), _span(ends)]
                 for name, ends in self._rule.bounds.items()
             ]
-            yield Table.of(["Column", "Measured", "No call outside"], spans)
+            yield Table.of(["Column", known, "No call outside"], spans)
         yield from self._worked_example()
         if self.formula is None:
             yield "The rule is too long for one spreadsheet formula. Fit it on fewer columns."

@@ -19,12 +19,12 @@ from culmen.model.certainty import check_certainty, required_odds
 from culmen.model.decide import verdicts
 from culmen.plot import fitted, points, style, tags
 from culmen.plot.subject import CROWD, MOST_POINTS, Subject, thinned
-from culmen.text.words import series
+from culmen.text.words import series, short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_UNDECIDED = "#9a9a9a"
+_UNDECIDED = "#b4b4b4"
 _WIDEST = 0.999
 _GRID_WORK = 40_000_000
 """Points x columns x classes, past which the grid of `regions` grows coarser."""
@@ -170,7 +170,7 @@ def regions(
         return _posterior_curves(ax, subject, chosen[0], grid[0], chances, fit, short, new, keys)
     _shade(ax, subject, grid, chances, fit, short)
     names = []
-    if len(subject.shown) > CROWD:
+    if len(subject.shown) > 1:  # In grey, the tints are all alike.
         from scipy.ndimage import distance_transform_edt
 
         # Each name goes deep inside its region, toward where the rows are.
@@ -259,7 +259,8 @@ def _frame(ax: Axes, subject: Subject, chosen: list[int], new: np.ndarray) -> No
 
 
 def _tag(subject: Subject, c: int, x: float, y: float) -> tags.Tag:
-    return tags.Tag(style.text(subject.model.classes[c], 12), x, y, subject.looks[c].colour)
+    name = short_names(subject.model.classes)[subject.model.classes[c]]
+    return tags.Tag(style.text(name, 12), x, y, subject.looks[c].colour)
 
 
 def scatter(
@@ -286,7 +287,9 @@ def scatter(
         subject.notes.append(f"none of {len(unseen)} classes")
     crowded = len(subject.shown) > CROWD
     look: dict[str, Any] = {"linestyle": "none", "markeredgewidth": 0.7, "zorder": 2}
-    look |= {"markersize": 3.8 if len(kept) < 600 else 2.6, "alpha": 0.4 if crowded else 0.7}
+    look |= {"markersize": 3.8 if len(kept) < 600 else 2.6, "alpha": 0.4 if crowded else 0.75}
+    if len(kept) < 150:
+        look |= {"markersize": 5, "markeredgewidth": 0.9, "alpha": 0.95}
     entries, middles = subject.entries(), []
     for c in subject.shown:
         members = places[codes == c]

@@ -149,7 +149,7 @@ def legend(ax: Axes, entries: Sequence[Entry], below: bool = False) -> None:
     longest = max(map(len, labels))
     look: dict[str, Any] = {"fontsize": 9, "handlelength": 2.4, "handletextpad": 0.5}
     if len(labels) <= 5 and longest <= 24 and not below:
-        key = ax.legend(handles, labels, loc="best", edgecolor="none", framealpha=0.75, **look)
+        key = ax.legend(handles, labels, loc="best", edgecolor="0.8", framealpha=0.85, **look)
     else:
         figure = ax.get_figure(root=True)
         assert figure is not None

@@ -11,7 +11,7 @@ from culmen.families.categorical import LevelCounts
 from culmen.report import pictures, words
 from culmen.report.images import embedded
 from culmen.report.page import MOST_GROUPS, MOST_ROWS, Part, rest
-from culmen.study.descriptives import Measurements, number_columns
+from culmen.study.descriptives import Measurements, number_columns, rows_of
 from culmen.tables.grouping import by_columns
 from culmen.text.document import Bullets, Facts, Heading, Mark, Styled, Table
 from culmen.text.words import amount, number, percent, series, short_names, spoken
@@ -144,7 +144,7 @@ def measurements(result: Study) -> list[Part]:
                 if change.group == key
             }
         names = [marks[label].name for label in part.classes]
-        batch = part.batch
+        batch = rows_of(part.batch, result.sample_of)
         numeric = number_columns(batch)
         if name:
             found.append(Heading(spoken(result.by, name)))

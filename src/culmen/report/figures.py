@@ -13,8 +13,7 @@ import numpy as np
 import polars as pl
 
 from culmen.atomic import replacing
-from culmen.errors import warn
-from culmen.export.equation import Equation
+from culmen.errors import listing, warn
 from culmen.files import writers
 from culmen.report import data, equations, methods, pictures, records
 from culmen.report.images import Drawing
@@ -40,15 +39,27 @@ def write_figures(
     tables = [*frames.named(result), *_of_rows(result, identifiers or {}), _coefficients(result)]
     tables = [(name, frame) for name, frame in tables if len(frame)]
     texts = {"methods.txt": methods.paragraphs(result), "equation.txt": _equations(result)}
-    folder.mkdir(exist_ok=True)
+    texts = {name: paragraphs for name, paragraphs in texts.items() if paragraphs}
+    folder.mkdir(parents=True, exist_ok=True)
     names = [f"{name}.{form}" for name in drawings for form in _FORMATS]
     names += [*(f"{name}.csv" for name, _ in tables), *texts, "captions.csv"]
-    writers.check_outputs([folder / name for name in names], kept)
+    coming = [path for path in kept if not path.exists()]
+    writers.check_outputs([*(folder / name for name in names), *coming], kept)
+    if (folder / "captions.csv").exists():
+        found = (
+            path for path in folder.iterdir() if path.suffix in (".svg", ".pdf", ".csv", ".txt")
+        )
+        if older := sorted(path.name for path in found if path.name not in names):
+            warn(f"{folder} also holds files that are not of this study: {listing(older)}.")
+    if result.rows_streamed and result.rows_streamed > result.batch.values.count:
+        warn(
+            f"The tables and figures are of {result.batch.values.count:,} labelled rows of this "
+            "large table. To call its other rows, use predict."
+        )
     for name, frame in tables:
         writers.write([frame], folder / f"{name}.csv")
     for name, paragraphs in texts.items():
-        if paragraphs:
-            _write(folder / name, ("\n\n".join(paragraphs) + "\n").encode(errors="replace"))
+        _write(folder / name, ("\n\n".join(paragraphs) + "\n").encode(errors="replace"))
     captions = [(name, one.caption) for name, one in drawings.items() if _draw(one, folder / name)]
     frame = pl.DataFrame(captions, {"figure": pl.String, "caption": pl.String}, orient="row")
     writers.write([frame], folder / "captions.csv")
@@ -127,9 +138,9 @@ def _of_rows(result: Study, identifiers: Mapping[str, Any]) -> Iterator[tuple[st
 
 def _equations(result: Study) -> list[str]:
     found: list[str] = []
-    for group, rule, remark in equations.each(result):
+    for group, rule, refusal in equations.each(result):
         heading = "" if group is None else f"Where {result.by} is {group}"
-        found += filter(None, [heading, remark, str(rule)])
+        found += filter(None, [heading, refusal or str(rule)])
     return found
 
 
@@ -137,7 +148,7 @@ def _coefficients(result: Study) -> tuple[str, pl.DataFrame]:
     rows = [
         (group, str(label), *row)
         for group, rule, _ in equations.each(result)
-        if isinstance(rule, Equation)
+        if rule is not None
         for label, *row in rule.rows()
     ]
     kinds = dict.fromkeys(["group", "class", "term"], pl.String)

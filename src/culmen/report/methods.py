@@ -13,7 +13,7 @@ from culmen.kernels.threads import spans
 from culmen.report import words
 from culmen.report.data import used_columns
 from culmen.report.findings import findings
-from culmen.report.page import Part
+from culmen.report.page import SURE, Part
 from culmen.study.text import unscored
 from culmen.tables.values import SparseRows
 from culmen.text.document import Facts, Styled
@@ -91,7 +91,10 @@ def _model(result: Study) -> list[str]:
         f"using {_MODELS[recipe.kind]}, in culmen {__version__}."
     ]
     if result.of_new_rows:
-        said.append("The model had been fitted beforehand.")
+        shared = getattr(result.fitted, "shared", None)
+        rules = [m for m in (shared, *result.fitted.members.values()) if m and not m.size]
+        taught = amount(sum(rule.counts.sum() for rule in rules))
+        said.append(f"The model had been fitted beforehand, to {taught} records.")
     if borrowers := result.borrowers:
         groups = {name: part for name, part in groups.items() if not part.borrowers}
         said += _sharing(result, borrowers)
@@ -158,10 +161,15 @@ def _has_gaps(result: Study) -> bool:
 
 def _sharing(result: Study, borrowers: list[str]) -> list[str]:
     own = [str(key) for key in result.fitted.members if key not in borrowers]
+    records = (
+        "labelled and unlabelled records together"
+        if result.batch.codes.min() < 0
+        else "its records"
+    )
     said = [
-        f"One rule was shared by every {result.by} ({series(borrowers)}), after allowing for its "
-        "size. Sizes were estimated by EM from labelled and unlabelled records together, and were "
-        "shrunk toward their mean."
+        f"One rule was shared by every {result.by} ({series(borrowers)}), after each one's "
+        "measurements had been brought to a common overall size. That size was estimated from "
+        f"{records} by expectation-maximisation, and shrunk toward the mean of all."
     ]
     if own:
         said.append(f"A separate model did better, and was used, for {series(own)}.")
@@ -186,6 +194,10 @@ def _testing(result: Study) -> list[str]:
         f"{how} by {result.method}{sample}.{unscored(result)}",
         f"It was tested against chance by {test.permutations} permutations, on the AUC: "
         f"{test.method}.",
+        "Intervals are Wilson's, widened where records are not independent and, for an accuracy "
+        "near chance, for the overlap of the training sets.",
+        f"For a call at {SURE:.0%} certainty, the probability required was raised to allow for the "
+        "size of the sample.",
     ]
     done = {
         c.test for part in parts.values() for c in part.checked.all if c.statistic == c.statistic

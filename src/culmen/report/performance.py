@@ -9,7 +9,7 @@ from culmen.report.images import embedded
 from culmen.report.page import MOST_ROWS, SURE, Part, rest
 from culmen.study.text import beyond_accuracy, borrowing, costs, interval, right, unscored, verdicts
 from culmen.text.document import Facts, Heading, Mark, Styled, Table
-from culmen.text.words import amount, number, p_value, percent
+from culmen.text.words import amount, capital, number, p_value, percent
 
 if TYPE_CHECKING:
     from culmen.study.result import Study
@@ -27,16 +27,23 @@ def verdict(result: Study) -> str:
     subject, guess = "the model", "the commonest class"
     if result.by:
         subject, guess = f"a model for each {result.by}", "each group's commonest class"
+    if result.borrowers:
+        subject = f"a rule shared across {result.by}"
+    rows = (
+        "what look like its own training rows" if result.flattered else "rows that it had not seen"
+    )
     accuracy = (
-        f"On rows that it had not seen, {subject} was right {percent(result.accuracy)} of the time "
+        f"On {rows}, {subject} was right {percent(result.accuracy)} of the time "
         f"(95% interval {interval(result)}), against {percent(result.baseline)} for always naming "
         f"{guess}."
     )
+    if result.flattered:
+        return f"{accuracy} That flatters it, and is no test."
     if beyond := beyond_accuracy(result):
         return " ".join([accuracy, *beyond])
     if len(ranked := _rankings(result)) == 1:
-        return f"{ranked[0]} {accuracy}"
-    sure = next(step for step in result.scores.coverage.to_dicts() if step["certainty"] == SURE)
+        return f"{accuracy} {capital(ranked[0])}"
+    sure = result.scores.called_at(SURE)
     if not sure["called"]:
         return f"{accuracy} It could call no row with {SURE:.0%} certainty."
     return (
@@ -51,7 +58,7 @@ def groups(result: Study) -> list[Part]:
     found: list[Part] = []
     if separation := data.separation_of(result):
         found += [
-            (sentence) for sentence in _rankings(result)[:6] if sentence not in verdict(result)
+            said for said in map(capital, _rankings(result)[:6]) if said not in verdict(result)
         ]
         found += [*embedded(pictures.distances(separation)), data.distances(result, separation)]
         found.append(Heading("How well each group's model does on held-out rows"))
@@ -59,11 +66,13 @@ def groups(result: Study) -> list[Part]:
         [
             *(name, percent(part.accuracy), interval(part), right(part), percent(part.baseline)),
             *(f"{part.log_loss:.3f}", number(part.auc, ".3f")),
+            percent(part.scores.called_at(SURE)["share"]),
             *([p_value(part.permutation)] if result.tests_groups_apart else []),
         ]
         for name, part in list(words.parts(result).items())[:MOST_ROWS]
     ]
     head = [str(result.by), "Accuracy", "95% interval", "Right", "Baseline", "Log loss", "AUC"]
+    head.append(f"Called at {SURE:.0%}")
     head += ["Permutation p"] if result.tests_groups_apart else []
     table = Table.of(head, rows)._replace(total=len(result.parts), rest=rest("performance"))
     return [*found, table, *borrowing(result)]
@@ -127,6 +136,7 @@ def held_out(result: Study) -> list[Part]:
         ),
         Heading("If only the surer rows are called"),
         Table(["Certainty at least", "Rows called", "Share", "Right"], "rrrr", steps),
+        Styled("A row that fits no class, or has nothing measured, is never called.", "soft"),
     ]
 
 

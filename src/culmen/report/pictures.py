@@ -34,7 +34,8 @@ def _view(part: Study, whole: Study) -> View:
 def _each_group(result: Study, most: int) -> Iterator[tuple[Study, str, str]]:
     """Each with the ending of its files' names, and the beginning of its captions."""
     for name, part in list(words.parts(result).items())[:most]:
-        yield (part, f" {name}", f"{spoken(result.by, name)}. ") if name else (part, "", "")
+        opening = f"In {spoken(result.by, name)} (n = {int(part.used.sum()):,}). "
+        yield (part, f" {name}", opening) if name else (part, "", "")
 
 
 def main(result: Study, most: int = MOST_GROUPS, brief: bool = True) -> list[Drawing]:

@@ -43,6 +43,8 @@ class Check(NamedTuple):
     df: float
     p_value: float
     advice: str
+    flagged: bool = False
+    """Whether a reviewer would want to hear of it."""
     urgent: bool = False
     """Whether it changes what the user should do."""
 
@@ -132,7 +134,7 @@ class Checks:
             else:
                 advice += f" The {rival} model does no clearly better on held-out rows ({losses}), "
                 advice += "so this one can stay."
-        return Check("Box's M", "all classes", *found, advice, urgent)
+        return Check("Box's M", "all classes", *found, advice, unequal, urgent)
 
     def _is_better(self, batch: Batch, rival: Any) -> tuple[bool, str]:
         sizes, rows = batch.class_weights(), np.arange(batch.values.count)
@@ -160,7 +162,8 @@ class Checks:
             )
         urgent = found.worst > SEVERE and self._kind in ("linear", "naive")
         worst = found.names[int(found.inflation.argmax())]
-        yield Check("Variance inflation", worst, found.worst, np.nan, np.nan, advice, urgent)
+        numbers = found.worst, np.nan, np.nan
+        yield Check("Variance inflation", worst, *numbers, advice, found.worst > NOTABLE, urgent)
 
     def _normality(self, batch: Batch) -> Iterator[Check]:
         meaning = (
@@ -180,7 +183,9 @@ class Checks:
                     advice = "Not tested: too few rows, or a measurement that never varies."
                 elif found.p_value < _ABNORMAL:
                     advice = f"The class is not normal: it {flaw}. {meaning}"
-                yield Check(f"Mardia's {name}", str(label), *found, advice)
+                yield Check(
+                    f"Mardia's {name}", str(label), *found, advice, found.p_value < _ABNORMAL
+                )
 
     def _wilks(self) -> Check:
         assert self.canonical is not None
@@ -193,7 +198,7 @@ class Checks:
         if self._study.selection:
             advice += " The columns were chosen to differ, so go by the permutation test."
         found = first["wilks_lambda"], float(first["df"]), first["p_value"]
-        return Check("Wilks' lambda", "all measurements", *found, advice)
+        return Check("Wilks' lambda", "all measurements", *found, advice, not different)
 
     def _each_column(self) -> Iterator[Check]:
         batch, found = self._cases, {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from culmen.families.normal.independent import ColumnMoments
 from culmen.families.registry import as_normal
 from culmen.study.scores import tidy
 from culmen.tables.batch import Batch, members
+from culmen.tables.labels import NO_WEIGHTS
 
 
 class Measurements(NamedTuple):
@@ -38,6 +40,11 @@ class Measurements(NamedTuple):
         )
         sd = np.where(seen > 1, np.sqrt(ratio(moments.squares, seen - 1)), np.nan)
         return Measurements(seen, mean, sd, low, high)
+
+
+def rows_of(batch: Batch, sample_of: float | None) -> Batch:
+    """A sample is described as itself, since its range is not that of the whole table."""
+    return batch if sample_of is None else replace(batch, weights=NO_WEIGHTS)
 
 
 def number_columns(batch: Batch) -> list[int]:

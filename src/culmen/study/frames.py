@@ -10,6 +10,7 @@ import polars as pl
 
 from culmen.study import descriptives
 from culmen.study.checks import Check
+from culmen.tables.batch import Batch
 
 if TYPE_CHECKING:
     from culmen.study.result import Study
@@ -30,16 +31,20 @@ def by_group(study: Study, table: Callable[[Study], pl.DataFrame | None]) -> pl.
     return pl.concat(found, how="diagonal_relaxed") if found else pl.DataFrame()
 
 
-def _of_columns(columns: dict[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame(columns, nan_to_null=True, strict=False)
+def _described(study: Study, columns: Callable[[Batch], dict[str, Any]]) -> pl.DataFrame:
+    def table(part: Study) -> pl.DataFrame:
+        batch = descriptives.rows_of(part.batch, study.sample_of)
+        return pl.DataFrame(columns(batch), nan_to_null=True, strict=False)
+
+    return by_group(study, table)
 
 
 def measurements(study: Study) -> pl.DataFrame:
-    return by_group(study, lambda part: _of_columns(descriptives.measurement_columns(part.batch)))
+    return _described(study, descriptives.measurement_columns)
 
 
 def categories(study: Study) -> pl.DataFrame:
-    return by_group(study, lambda part: _of_columns(descriptives.category_columns(part.batch)))
+    return _described(study, descriptives.category_columns)
 
 
 def checks(study: Study) -> pl.DataFrame:
@@ -86,7 +91,9 @@ def _performance(study: Study) -> pl.DataFrame:
     for name, part in [*study.parts.items(), ("(all)", study)]:
         found, (low, high) = _headline(part), part.accuracy_interval
         del found["accuracy_interval"]
-        row = {"group": name, "rows": part.scores.total, "accuracy": None, "low": low, "high": high}
+        matrix = part.scores.matrix
+        counts = {"rows": matrix.sum().item(), "right": matrix.trace().item()}
+        row = {"group": name, **counts, "accuracy": None, "low": low, "high": high}
         tested = part is study or study.tests_groups_apart
         rows.append(row | found | {"permutation_p": float(part.permutation) if tested else None})
     frame = pl.DataFrame(rows, infer_schema_length=None).fill_nan(None)
@@ -106,6 +113,7 @@ def named(study: Study) -> Iterator[tuple[str, pl.DataFrame]]:
         yield table, getattr(study.scores, table)
     if study.parts:
         yield "per_class_by_group", by_group(study, lambda part: part.scores.per_class)
+        yield "coverage_by_group", by_group(study, lambda part: part.scores.coverage)
     yield "checks", checks(study)
     yield "canonical_functions", canonical("functions")
     yield "canonical_coefficients", canonical("coefficients")

@@ -15,7 +15,7 @@ from culmen.tables.frames import like
 from culmen.tables.sampling import restored
 from culmen.text.document import Section, Table
 from culmen.text.render import Tabular
-from culmen.text.words import amount, number, percent
+from culmen.text.words import amount, number, percent, series, short_names
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,9 +25,12 @@ if TYPE_CHECKING:
 _SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 16)
 _FEWEST = 3
 """Rows a class, on average, in the smallest subsample."""
+_WIDE = 20
 _POWERS = {False: 1.0, True: 0.5}
 """Error falls toward a floor as rows ** -power: more slowly where the shape grows with the rows."""
 _WORTHWHILE = 0.005
+_FOR_CERTAINTY = 30
+"""Rows of a class below which many sure-looking rows are left undecided."""
 
 
 class Point(NamedTuple):
@@ -57,6 +60,8 @@ class LearningCurve(Tabular):
     power: float
     fewest: float
     """The rows below which a covariance is unstable, so that more may even do worse."""
+    remark: str
+    """On what more rows would do besides."""
     source: Any = None
     """A table in the caller's frame library."""
 
@@ -108,18 +113,18 @@ class LearningCurve(Tabular):
     def advice(self) -> str:
         if not self.skilled:
             return (
-                "The model is not shown to beat chance, so these rows cannot say whether "
+                "The model is not clearly better than chance, so these rows cannot say whether "
                 "labelling more would help."
             )
         if (more := self.more_rows) is None or (doubled := self.gain(2 * self.rows)) is None:
-            return (
-                "There are too few rows, for this model and these columns, to forecast by. "
-                "Labelling several times as many is very likely to help."
+            said = (
+                "There are too few rows or subjects, for a model of these columns, to forecast by."
             )
+            return f"{said} More are likely to help." if self.points[-1].accuracy < 0.98 else said
         if not more:
             return (
                 f"Labelling more would hardly help: twice as many rows would add "
-                f"{self._points(doubled)}, at a rough forecast."
+                f"{self._points(doubled)}, at a rough forecast.{self.remark}"
             )
         said = (
             f"Labelling more should help{'' if doubled >= 3 * _WORTHWHILE else ' a little'}: "
@@ -128,8 +133,8 @@ class LearningCurve(Tabular):
         )
         if more > 1.5 * self.rows:
             gain = self._points(self.gain(self.rows + more) or 0.0)
-            return f"{said} Another {more:,} would add {gain}."
-        return f"{said} More than that would add little."
+            return f"{said} Another {more:,} would add {gain}.{self.remark}"
+        return f"{said} More than that would add little.{self.remark}"
 
     def to_dict(self) -> dict[str, Any]:
         return {"points": self.frame.to_dicts(), "more_rows": self.more_rows, "advice": self.advice}
@@ -158,13 +163,36 @@ def learning_curve(study: Study) -> LearningCurve:
     rows = total * _share_learnt(study)
     own = study.accuracy, np.nan, np.nan, study.auc, study.log_loss
     points = [Point(rows / strata, rows, *own)]
+    # Fits of a wide covariance to too few rows are slow, and no part of the forecast.
+    least = max(_FEWEST * strata, _fewest(study) if study.batch.values.width > _WIDE else 0)
     for share in _SHARES if np.count_nonzero(study.scores.counts) > 1 else ():
         size = count - len(study.cases.rest(share, 0))
-        if _FEWEST * strata <= size < min(0.75 * points[0].rows, count):
+        if least <= size < min(0.75 * points[0].rows, count):
             points.insert(0, _point(study, share, strata))
     measure = "auc" if study.is_uneven else "accuracy"
     law = _POWERS[study.fitted.recipe.kind == "auto"], _fewest(study)
-    return LearningCurve(points, study.sample_of or total, measure, study.beats_chance, *law)
+    return LearningCurve(
+        points, study.sample_of or total, measure, study.beats_chance, *law, _remark(study)
+    )
+
+
+def _remark(study: Study) -> str:
+    """Calls at a certainty need more rows than accuracy does, and a mean hides the small groups."""
+    if study.borrowers:
+        return ""
+    if not study.parts:
+        few = study.scores.counts.min() < _FOR_CERTAINTY
+        return " With a class so small, more would still let it call more rows." if few else ""
+    short = short_names(list(study.parts))
+    small = [
+        short[k] for k, part in study.parts.items() if part.scores.counts.min() < _FOR_CERTAINTY
+    ]
+    if not small:
+        return ""
+    return (
+        f" That is over all groups. In {study.by} {series(small, 8)} a class is small: more labels "
+        "there, or borrowing, would let it call more rows."
+    )
 
 
 def _fewest(study: Study) -> float:
@@ -189,7 +217,7 @@ def _draws(study: Study) -> int:
     """Many where a fit is cheap and its result varies much; few otherwise."""
     batch, parts = study.cases.batch, study.parts.values() or [study]
     each = 60 if study.fitted.recipe.kind == "auto" else 1
-    each += 5 * any(part.selection for part in parts)
+    each += 20 * any(part.selection for part in parts)
     fits = each + 15 if study.borrowers else each * len(parts)
     return int(np.clip(300 / (fits * (1 + batch.values.count * batch.values.width / 1e4)), 3, 40))
 

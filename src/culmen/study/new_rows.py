@@ -57,12 +57,15 @@ def score(source: Source, fitted: Fitted, groups: bool | None, target: str | Non
             )
         if lost := np.count_nonzero((batch.row_weights > 0) & ~result.used):
             notes.append(f"Left out, since their {fitted.by} has no model: {lost:,} of the rows.")
-    if learnt_from(fitted, result):
+    if flattered := learnt_from(fitted, result):
         notes.append(
             "These look like the very rows that the model learnt from, so the results flatter it. "
             "Fit it to them again for held-out results."
         )
-    return replace(result, column_notes=notes, rows_streamed=tally and tally.rows)
+    result = result.of_tested_groups()
+    return replace(
+        result, column_notes=notes, flattered=flattered, rows_streamed=tally and tally.rows
+    )
 
 
 def _in_classes_of(fitted: Fitted, batch: Batch, target: str | None) -> tuple[Batch, list[str]]:
@@ -104,15 +107,17 @@ def learnt_from(fitted: Fitted, study: Study) -> bool:
         totals = sum(p.batch.with_classes(shared.classes).class_weights() for p in parts.values())
         return parts.keys() <= fitted.members.keys() and np.allclose(totals, shared.case_counts)
     return all(
-        key in fitted.members and _summarizes(fitted.members[key], part.batch)
+        key in fitted.members and _summarizes(fitted.members[key], part.batch, study.sample_of)
         for key, part in parts.items()
     )
 
 
-def _summarizes(model: Model, batch: Batch) -> bool:
+def _summarizes(model: Model, batch: Batch, sample_of: float | None) -> bool:
     batch = batch.with_classes(model.classes)
     if not np.allclose(batch.class_weights(), model.counts):
         return False
+    if sample_of is not None:  # So many rows do not agree in number by chance.
+        return True
     columns = measured_columns(model.schema)
     names = [model.schema.names[j] for j in columns]
     if not (shared := [i for i, name in enumerate(names) if name in batch.schema.names][:100]):

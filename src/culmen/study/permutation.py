@@ -73,10 +73,13 @@ def permutation_test(study: Study) -> Permutation:
     batch = found.batch
     rows, width, classes = batch.values.count, batch.values.width, len(batch.classes)
     joint = _stand_in(study, batch).kind != "naive"
-    if rows * (width + classes) <= _CELLS and joint * rows * width**2 * classes <= _PRODUCTS:
+    cells, products = rows * (width + classes), joint * max(rows, width) * width**2 * classes
+    # Pooling would test a shared rule, which separate groups do not have.
+    if cells <= _CELLS and products <= _PRODUCTS and (study.borrowers or not study.by):
         test = _refitting(study, found)
         stood_in = study.by or study.fitted.recipe.kind == "auto"
-        if not (stood_in and test > 0.01 and study.auc_lead > _CLEAR):
+        belied = study.auc_lead > _CLEAR if test > 0.01 else study.auc_lead <= 0
+        if not (stood_in and belied):
             return test
     if not len(tested := study.cases.rest(0.5, 0)):
         return _refitting(study, found)

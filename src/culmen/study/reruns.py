@@ -25,6 +25,9 @@ from culmen.tables.sampling import Draw, restored
 if TYPE_CHECKING:
     from culmen.study.result import Study
 
+_SEASONS = 5
+"""So few units, each of several classes, are seasons or sites, and their rows count singly."""
+
 
 class Cases(NamedTuple):
     """The rows that a study scored, or a sample of them. A frequency has become so many rows."""
@@ -67,10 +70,13 @@ class Cases(NamedTuple):
 
     @property
     def independent(self) -> Batch:
-        """For a classical test: with no weights, and only the first row of each subject."""
+        """For a classical test: with no weights, and each subject's first row of a class."""
         found = self.labelled.unweighted
-        if found.units is not None and cases(found.batch, found.units) is not None:
-            found = found.take(np.sort(np.unique(found.units.codes, return_index=True)[1]))
+        if (units := found.units) is not None and (
+            cases(found.batch, units) is not None or len(np.unique(units.codes)) > _SEASONS
+        ):
+            pairs = units.codes * np.int64(len(found.batch.classes)) + found.batch.codes
+            found = found.take(np.sort(np.unique(pairs, return_index=True)[1]))
         return compact(found.batch)[0]
 
     def take(self, at: np.ndarray) -> Cases:

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 _UNEVEN = 0.7
 _RANKS_BETTER = 2.33
 """Standard errors. One table of noise in a hundred passes this."""
+_WORTH_TESTING = 1.3
 _TESTED_APART = 12
 """The most groups that each get a permutation test."""
 
@@ -81,6 +82,10 @@ class Study(Printable):
     """If groups borrow: as `probabilities`, with all the labels of the row's group hidden."""
     of_new_rows: bool = False
     """Whether the model was given, and only scored on these rows."""
+    flattered: bool = False
+    """Whether those look like the very rows that it learnt from."""
+    untested: Sequence[Study] = ()
+    """The groups that are not among `parts`, since none of their rows could be scored."""
     cost_matrix: np.ndarray | None = None
     """By true class and call."""
 
@@ -141,11 +146,11 @@ class Study(Printable):
         return counts
 
     @cached_property
-    def _unscored(self) -> dict[str, np.ndarray]:
+    def _reasons(self) -> dict[str, np.ndarray]:
         """By reason, the rows that were used but can be neither right nor wrong."""
         found: dict[str, np.ndarray] = {}
-        for part in self.parts.values():
-            for reason, rows in part._unscored.items():
+        for part in (*self.parts.values(), *self.untested):
+            for reason, rows in part._reasons.items():
                 found.setdefault(reason, np.zeros(len(self.used), bool))[part.rows] = rows
         if not isinstance(self.fitted, Model):
             return found
@@ -160,10 +165,26 @@ class Study(Printable):
         elif self.refitted:
             tests["whose class has no other case to learn from"] = self._alone(testable)
         for reason, rows in tests.items():
-            # With no row left there would be no result at all.
-            if (rows := rows & left).any() and (left & ~rows).any():
+            if (rows := rows & left).any():
                 found[reason], left = rows, left & ~rows
         return found
+
+    @property
+    def _is_testable(self) -> bool:
+        return bool(sum(rows.sum() for rows in self._reasons.values()) < self.used.sum())
+
+    @cached_property
+    def _unscored(self) -> dict[str, np.ndarray]:
+        """Without the last reason, if that would leave no row and so no result at all."""
+        return dict(list(self._reasons.items())[: None if self._is_testable else -1])
+
+    def of_tested_groups(self) -> Study:
+        """A group in which no row can be right or wrong has no results of its own."""
+        parts = {name: part for name, part in self.parts.items() if part._is_testable}
+        if len(parts) in (0, len(self.parts)):
+            return self
+        others = [part for name, part in self.parts.items() if name not in parts]
+        return replace(self, parts=parts, untested=others)
 
     def _alone(self, testable: np.ndarray) -> np.ndarray:
         """The rows whose class would be gone from the model that tests them."""
@@ -191,7 +212,7 @@ class Study(Printable):
     def scores(self) -> Scores:
         weights, counted = self.batch.row_weights, self.scored
         rows = slice(None) if counted.all() else np.flatnonzero(counted)
-        units = None if self.units is None else self.units.codes[rows]
+        units = None if self.units is None else self.units.codes[rows] + 1
         found = self.probabilities[rows], self.batch.codes[rows], weights[rows]
         sure = partial(self._sure, rows=rows)
         return Scores(self.classes, *found, self.frequencies, units, sure, not self.of_new_rows)
@@ -287,7 +308,9 @@ class Study(Printable):
     @property
     def beats_chance(self) -> bool:
         """By its accuracy or, failing that, by how it ranks the rows."""
-        return self.beats_baseline or self.auc_lead > _RANKS_BETTER
+        if self.beats_baseline or self.auc_lead > _RANKS_BETTER:
+            return True
+        return self.auc_lead > _WORTH_TESTING and self.permutation <= 0.01
 
     def with_costs(self, costs: Any) -> Study:
         """`costs` are as `decide` takes them."""
@@ -331,11 +354,9 @@ class Study(Printable):
     @cached_property
     def separation(self) -> Separation | None:
         """How far apart the classes are; `None` with no measurements, or too many classes."""
-        batches: dict[Any, Batch] = {
-            name: compact(part.batch)[0] for name, part in self.parts.items()
-        }
+        parts: dict[Any, Study] = self.parts or {None: self}
+        batches = {name: compact(part.batch)[0] for name, part in parts.items()}
         batches = {name: batch for name, batch in batches.items() if len(batch.classes) > 1}
-        batches = batches if self.parts else {None: self.batch}
         pairs = sum(
             len(batch.classes) * (len(batch.classes) - 1) // 2 for batch in batches.values()
         )

@@ -77,8 +77,7 @@ def study(
     result = plan.run(census.models() if learnt else {})
     if select is not None and not census.whole:
         # The sample chose the columns; the model of those columns learns from every row.
-        parts: Mapping[Any, Study] = result.parts or {None: result}
-        columns = {key: list(part.features) for key, part in parts.items()}
+        columns = {key: model.schema.names for key, model in result.fitted.members.items()}
         models = Census(source, recipe, columns).models()
         result = replace(
             result,
@@ -260,7 +259,7 @@ class _Procedure:
         **more: Any,
     ) -> Study:
         found = batch, fitted, probabilities, method, design.frequencies, design.units
-        return Study(*found, target=self.target, n_jobs=design.n_jobs, **more)
+        return Study(*found, target=self.target, n_jobs=design.n_jobs, **more).of_tested_groups()
 
 
 def _place(probabilities: np.ndarray, whole: Batch, part: Study) -> None:

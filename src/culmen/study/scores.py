@@ -286,6 +286,10 @@ class Scores:
         found = {"probability": said[used] / rows, "accuracy": accuracy, "low": low, "high": high}
         return _frame(columns | found)
 
+    def called_at(self, certainty: float) -> dict[str, Any]:
+        """A row of `coverage`."""
+        return self.coverage.row(CERTAINTIES.index(certainty), named=True)
+
     @cached_property
     def coverage(self) -> pl.DataFrame:
         """At each certainty: how many rows are called, their share, and their accuracy."""

@@ -54,7 +54,7 @@ def borrowing(result: Study) -> list[str]:
     if own:
         said = [f"The groups share one rule, each at its own size, but for {series(own, 6)}."]
     if unlabelled := [key for key in borrowers if key not in result.parts]:
-        said.append(f"With no labels, and so not tested: {series(unlabelled, 6)}.")
+        said.append(f"With no row to test, and so not tested: {series(unlabelled, 6)}.")
     if (accuracy := result.unlabelled_accuracy) is not None:
         said.append(
             f"With all of a group's labels hidden, its rows were {percent(accuracy)} right."
@@ -66,7 +66,9 @@ def beyond_accuracy(result: Study) -> list[str]:
     """What to make of an accuracy that is no fair measure, or that does not pass the baseline."""
     guess = "the baseline" if result.parts else "that guess"
     if not result.beats_chance:
-        return [f"These rows do not show that the model does better than {guess}."]
+        return [
+            "These rows do not show that the model does better than naming the commonest class."
+        ]
     if result.beats_baseline and not result.is_uneven:
         return []
     scores, within = result.scores, f" within each {result.by}" if result.parts else ""
@@ -216,7 +218,7 @@ def _suspects(result: Study) -> Section:
     rows = [["line" if result.lines is not None else "row", "class", "column", "value", "expected"]]
     for group, suspect in result.flagged[:_SUSPECTS]:
         place = suspect.row if result.lines is None else result.lines[suspect.row]
-        label = short[suspect.label] if group is None else f"{short[group]} {short[suspect.label]}"
+        label = short[suspect.label] if group is None else f"{short[group]}, {short[suspect.label]}"
         cell = [suspect.column, number(suspect.value, ".6g"), number(suspect.expected, ".3g")]
         if suspect.fits is not None:
             cell = [result.target or "(label)", short[suspect.label], short[suspect.fits]]
@@ -246,7 +248,10 @@ def separation(result: Separation, target: str | None = None) -> list[Section]:
         Table.of(head, rows, len(names)).shortened(rest=_REST),
         *verdicts(result, target)[:3],
     ]
-    return [block, _differences(result, groups[:3], short)] if one_pair else [block]
+    if not one_pair:
+        return [block]
+    others = [f"Only the first 3 of {len(groups)} groups. {_REST}"] if len(groups) > 3 else []
+    return [block, [*_differences(result, groups[:3], short), *others]]
 
 
 def verdicts(result: Separation, target: str | None) -> list[str]:

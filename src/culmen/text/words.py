@@ -77,3 +77,7 @@ def each_with_groups(by: str | None, texts: Mapping[str, str]) -> str:
     if len(groups) == 1:
         return next(iter(groups))
     return "; and ".join(f"{text} for {by} {series(names, 6)}" for text, names in groups.items())
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -10,7 +10,11 @@ GROUPS = 10_000
 """The most models that `by` may ask for."""
 LEVELS = 100_000
 """Distinct values of one categorical column."""
+WORDS = 5_000_000
+"""Distinct words of one text column, rare ones included."""
 CORRELATED_COLUMNS = 5_000
+EXPLAINED_COLUMNS = 500
+"""Related columns whose contributions are found. Each takes two passes over them all."""
 TABLE_CELLS = 200_000_000
 """Numbers in one fitted table: classes x columns x columns, or classes x levels."""
 MODEL_FILE_BYTES = 1 << 30

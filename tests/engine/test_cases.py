@@ -244,7 +244,9 @@ def test_rows_of_no_weight_or_no_label_are_absent(model):
     X, y = blobs()
     more = np.vstack([[np.inf, 1e300, np.nan], X])
     expected = posterior(model, X, y)
-    close(posterior(model, more, [5, *y], X, [0, *np.ones(len(y))]), expected)
+    close(posterior(model, more, [y[0], *y], X, [0, *np.ones(len(y))]), expected)
+    found = posterior(model, more, [5, *y], X, [0, *np.ones(len(y))])
+    close(found, np.column_stack([expected, np.zeros(len(y))]))
     close(posterior(model, more, [None, *y], X), expected)
 
 

@@ -160,7 +160,7 @@ def test_a_category_is_the_same_in_any_type():
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        (pd.DataFrame({"day": pd.date_range("2020", periods=2)}), "'day' holds datetime"),
+        (pd.DataFrame({"day": pd.date_range("2020", periods=2)}), "all are dates"),
         (pl.DataFrame({"list": [[1], [2]]}), "'list' holds List"),
         (pd.DataFrame({"odd": ["a", ["b"]]}), "'odd' holds object"),
         (pd.DataFrame(np.eye(2), columns=["a", "a"]), "'a' is repeated"),

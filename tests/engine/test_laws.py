@@ -114,6 +114,7 @@ def test_merged_equals_whole(cls, families, data):
 def test_a_weight_is_a_number_of_rows(cls, families, data):
     case = draw_case(data, cls, families)
     weights = case.rng.integers(0, 4, len(case.y))
+    weights[np.unique(case.y, return_index=True)[1]] += 1  # A class of no weight would stay listed.
     repeated = case.fit(np.repeat(np.arange(len(weights)), weights))
     close(case.scores(case.fit(weights=weights)), case.scores(repeated), 1e-7)
 

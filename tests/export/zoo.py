@@ -193,7 +193,11 @@ CASES = {
     ),
     "stand-in-linear": lambda: _redundant(LinearDiscriminant()),
     "stand-in-quadratic-t": lambda: _redundant(QuadraticDiscriminant(estimate="predictive")),
-    **{f"family-{name}": partial(_family, f, "unbiased") for name, f in FAMILIES.items()},
+    **{
+        f"family-{name}": partial(_family, f, "unbiased")
+        for name, f in FAMILIES.items()
+        if not f.is_text
+    },
     "lognormal-t": lambda: _family(FAMILIES["lognormal"], "predictive"),
     "poisson": lambda: _counts("poisson"),
     "multinomial": lambda: _counts("multinomial"),
@@ -237,7 +241,11 @@ def far_rows(name):
 
 
 FAR = ["naive", "naive-t", "linear", "linear-t", "quadratic", "quadratic-t", "general-t", "tabled"]
-FAR += [f"family-{name}" for name, family in FAMILIES.items() if not family.has_levels]
+FAR += [
+    f"family-{name}"
+    for name, family in FAMILIES.items()
+    if not (family.has_levels or family.is_text)
+]
 
 
 def wide(classes, width, parts=1):

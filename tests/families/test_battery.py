@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 import pytest
 from engine.support import close
-from families.support import table_of
+from families.support import ends, table_of
 from matplotlib.figure import Figure
-from scipy import integrate, special, stats
+from scipy import integrate, sparse, special, stats
+from sklearn.naive_bayes import BernoulliNB
 
 import culmen
 from culmen import DataError, NaiveBayes
@@ -26,7 +27,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::culmen.DataWarning")
 
 
 def every(wanted=lambda family: True):
-    chosen = [family for family in FAMILIES.values() if wanted(family)]
+    """A cell of text is no number, so that family has tests of its own."""
+    chosen = [family for family in FAMILIES.values() if wanted(family) and not family.is_text]
     return pytest.mark.parametrize("family", chosen, ids=lambda family: family.name)
 
 
@@ -108,7 +110,7 @@ def test_with_no_formula_folds_are_used_and_named(monkeypatch):
     monkeypatch.setattr(family.summaries[0], "column_scorer", lambda *_: None)
     assert culmen.evaluate(new(family), X, y, groups=False).method == "10-fold cross-validation"
     folded = culmen.rank_features(new(family), X, y, groups=False)
-    assert "5-fold" in folded["method"][0] and folded["features"].equals(exact["features"])
+    assert "10-fold" in folded["method"][0] and folded["features"].equals(exact["features"])
     close(folded["log_loss"], exact["log_loss"], 0.02)
 
 
@@ -162,7 +164,7 @@ def test_its_samples_give_back_the_model(family):
         cells = drawn.filter(labels == "q").to_numpy()
         close(model.means_[1], cells.mean(axis=0), 0.03)
         close(model.covariances_[1], np.cov(cells.T), 0.07)
-    if family.is_measurement and not (family.support.discrete and family.support.most < np.inf):
+    if family.is_measurement and not (family.support.discrete and ends(family)[1] < np.inf):
         typical = model.typicality(drawn.filter(labels == "q"))[:, 1]
         assert 0.002 < np.mean(typical < 0.1) < 0.12
 
@@ -170,7 +172,7 @@ def test_its_samples_give_back_the_model(family):
 @measurements
 def test_the_density_adds_up_to_its_distribution_function(family):
     model = new(family).fit(*table_of(family)).model_
-    x = np.arange(40.0)
+    x = np.arange(min(40.0, ends(family)[1] + 1))
     if not family.support.discrete:
         x = np.linspace(*family.support.nearest(np.array([-20.0, 40.0])), 12_001)
     if not family.support.discrete and family.support.least > -np.inf:
@@ -185,7 +187,7 @@ def test_the_density_adds_up_to_its_distribution_function(family):
     close(fitted.cumulative(model, 1, x), area, 1e-3)
 
 
-@every(lambda family: family.is_measurement and family.support.most == np.inf)
+@every(lambda family: family.is_measurement and ends(family)[1] == np.inf)
 def test_a_far_value_is_atypical(family):
     model = new(family).fit(*table_of(family))
     found = model.explain({"a": 2, "b": 4000})
@@ -298,3 +300,28 @@ def test_a_skewed_column_is_drawn_and_screened_on_its_own_scale():
     X[7, 1] = 1e-12
     (suspect,) = culmen.evaluate(model, X, y).suspects.rows(named=True)
     assert (suspect["row"], suspect["value"]) == (7, 1e-12) and 1 < suspect["expected"] < 6
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_bernoulli_is_scikit_learns(form):
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    X = form(rng.poisson(0.3 + 0.3 * y[:, None], (90, 12)) * rng.choice([1, 1, -1], (90, 12)))
+    weights = rng.uniform(0.5, 2, 90)
+    ours = NaiveBayes(families="bernoulli", smoothing=0.7).fit(X, y, weights)
+    theirs = BernoulliNB(alpha=0.7).fit(X, y, weights)
+    close(ours.predict_joint_log_proba(X), theirs.predict_joint_log_proba(X), 1e-10)
+
+
+@pytest.mark.parametrize(("rows", "tolerance"), [(100, 1e-9), (1_000, 0.01), (20_000, 0.01)])
+def test_kernel_densities_are_scipys(rows, tolerance):
+    rng, y = np.random.default_rng(0), np.arange(2 * rows) % 2
+    x = np.where(y, rng.lognormal(0, 0.6, 2 * rows), rng.normal(4 * rng.integers(0, 2, 2 * rows)))
+    model = NaiveBayes(families="kernel").fit(x[:, None], y)
+    for c in (0, 1):
+        at = np.quantile(x[y == c], np.linspace(0.001, 0.999, 200))
+        ours = 2 * np.exp(model.predict_joint_log_proba(at[:, None])[:, c])
+        np.testing.assert_allclose(ours, stats.gaussian_kde(x[y == c])(at), rtol=tolerance)
+    parts = NaiveBayes(families="kernel")
+    for some in np.array_split(np.argsort(x), 3):
+        parts.partial_fit(x[some, None], y[some])
+    close(parts.predict_proba(x[:200, None]), model.predict_proba(x[:200, None]), 1e-9)

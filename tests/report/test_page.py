@@ -46,8 +46,8 @@ def test_the_sections_and_their_facts(birds, sexed, tmp_path):
         columns_left_out={"ring": "an identifier"},
         identifiers={"ring": [f"R{row}" for row in range(344)]},
     )
-    order = "verdict data calculator equation picture performance measurements checks canonical "
-    order += "learning records calls methods"
+    order = "verdict data calculator equation picture performance measurements "
+    order += "importance checks canonical learning records calls methods"
     assert list(page) == order.split()
     assert page["verdict"].count(". ") == 1
     assert f"right {sexed.accuracy:.1%} of the time" in page["verdict"]

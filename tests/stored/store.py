@@ -69,6 +69,8 @@ def cases():
     for name, family in FAMILIES.items():
         X, y = table_of(family)
         yield f"family-{name}", culmen.NaiveBayes(families=name).fit(X, y), X
+    X, y = table_of(FAMILIES["text"])
+    yield "blend-words", culmen.BayesClassifier(families="text").fit(X, y), X
     yield from blends()
     yield coarse()
     yield "from-params", given, counts[["a", "b"]]

@@ -21,7 +21,9 @@ def table():
     blank = rng.random((900, 3)) < np.where(np.eye(3)[y], 0.7, 0.05)
     cells = np.where(blank, np.nan, rng.normal(y[:, None], 1, (900, 3)))
     sites = np.array(list("pqrs"))[y + rng.integers(2, size=900)]
-    return pl.DataFrame(cells, list("abc"), nan_to_null=True).with_columns(site=sites, y=y)
+    counts = rng.poisson(np.array([[9, 1], [5, 5], [1, 9]])[y]).T
+    table = pl.DataFrame(cells, list("abc"), nan_to_null=True)
+    return table.with_columns(site=sites, d=counts[0], e=counts[1], y=y)
 
 
 @pytest.fixture(params=auto.LEARNERS)
@@ -33,7 +35,7 @@ def fit(request, monkeypatch):
 
         monkeypatch.setattr(auto, "LEARNERS", (request.param,))
         monkeypatch.setattr(auto, "stack", forced)
-        return culmen.BayesClassifier().fit(table, "y")
+        return culmen.BayesClassifier(families=dict.fromkeys("de", "multinomial")).fit(table, "y")
 
     return fit
 
@@ -63,7 +65,7 @@ def test_it_is_saved_explained_and_exported(fit, table, tmp_path):
     model, X = culmen.load(tmp_path / "m.json"), table.drop("y")[:40]
     close(model.explain(X[0]).posterior, model.predict_proba(X)[0])
     with closing(sqlite3.connect(":memory:")) as database:
-        database.execute("CREATE TABLE t (a, b, c, site)")
-        database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", X.rows())
+        database.execute("CREATE TABLE t (a, b, c, site, d, e)")
+        database.executemany("INSERT INTO t VALUES (?, ?, ?, ?, ?, ?)", X.rows())
         scored = [row[-3:] for row in database.execute(model.to_sql("t"))]
     close(scored, fit(table).predict_proba(X), 1e-9)

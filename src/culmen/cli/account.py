@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from culmen.families.registry import TEXT
 from culmen.files.training import Training
 from culmen.study.result import Study
 from culmen.tables.schema import Label
@@ -67,7 +68,8 @@ class Account(Printable):
     def sections(self) -> list[Section]:
         table = self.table
         block: Section = [self.opening()]
-        for title, names in [("Numbers", table.numbers), ("Categories", table.categories)]:
+        kinds = {"Numbers": table.numbers, "Categories": table.categories, "Text": table.texts}
+        for title, names in kinds.items():
             block += [f"{title}: {_some(names)}"] if names else []
         reasons: dict[str, list[str]] = {}
         for name, reason in table.left_out.items():
@@ -81,7 +83,10 @@ class Account(Printable):
         block += [f"Left out: {_some(parts).replace('), ', '); ')}"] if parts else []
         if table.set_aside:
             example = shlex.quote(f"*,{table.set_aside[0]}")
-            block[-1] = f"{block[-1]}. To use one, name it: --features {example}"
+            how = f"--features {example}"
+            if table.left_out[table.set_aside[0]] == "free text":
+                how = f"--text {shlex.quote(table.set_aside[0])}"
+            block[-1] = f"{block[-1]}. To use one, name it: {how}"
         shapes = list(dict.fromkeys(model.account for model in self.models))
         shape = shapes[0] if len(shapes) == 1 else "a shape of its own for each group"
         block.append(f"Model: {self.result.fitted.recipe.kind} ({shape.rstrip('.')})")
@@ -140,7 +145,8 @@ class Account(Printable):
             "rows_read": self.rows,
             "rows_left_out": self.rows_left_out,
             "columns": dict.fromkeys(table.features, "number")
-            | dict.fromkeys(table.categories, "category"),
+            | dict.fromkeys(table.categories, "category")
+            | dict.fromkeys(table.texts, TEXT.name),
             "left_out": self.left_out,
             "counts": {str(label): self.counts[label] for label in self.result.fitted.classes},
             "priors": priors and {str(label): share for label, share in priors.items()},

@@ -21,7 +21,7 @@ app = typer.Typer(
 Shape = StrEnum("Shape", "auto naive linear quadratic")
 Estimate = StrEnum("Estimate", "unbiased mle predictive")
 Decimal = StrEnum("Decimal", "point comma")
-Form = StrEnum("Form", "equation sql")
+Form = StrEnum("Form", "equation sql onnx")
 Dialect = StrEnum("Dialect", "sqlite duckdb postgres")
 
 Tables = Annotated[
@@ -94,6 +94,9 @@ def fit(
     categorical: Annotated[
         list[str] | None, Option(metavar="COLUMNS", help="Their numbers are codes for categories.")
     ] = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="COLUMNS", help="Learn from the words in these.")
+    ] = None,
     classes: Classes = None,
     priors: Priors = None,
     costs: Costs = None,
@@ -141,7 +144,7 @@ def fit(
         fit.run(
             tables,
             arguments.reading(sheet, encoding, missing, decimal),
-            Choices(target, *lists, weights, by or (), groups, literal or ()),
+            Choices(target, *lists, weights, by or (), groups, literal or (), text or ()),
             fit.Settings(
                 model.value, priors, str(estimate or "unbiased"), select, scheduler, borrow, costs
             ),
@@ -206,6 +209,16 @@ def predict(
         Option(metavar="WEIGHTS", help="As for fit; or estimate, for this table's own shares."),
     ] = None,
     costs: Costs = None,
+    reasons: Annotated[
+        int,
+        Option(
+            metavar="N",
+            min=0,
+            max=100,
+            help="Add each row's N strongest reasons.",
+            show_default=False,
+        ),
+    ] = 0,
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMNS", help="Copy only these input columns.")
     ] = None,
@@ -223,7 +236,7 @@ def predict(
             model,
             tables,
             arguments.reading(sheet, encoding, missing, decimal),
-            predict.Settings(certainty, interval, priors, costs, keep, scheduler),
+            predict.Settings(certainty, interval, priors, costs, keep, scheduler, reasons),
             output,
         )
 
@@ -269,23 +282,36 @@ def explain(
 @app.command()
 def export(
     model: ModelFile,
-    to: Annotated[Form, Option(help="A linear model's field rule, or a scoring query.")],
+    to: Annotated[Form, Option(help="A linear model's field rule, a query, or a graph.")],
     dialect: Annotated[Dialect, Option(help="Of the query.")] = Dialect.sqlite,
     table: Annotated[
         str, Option(metavar="NAME", help="The table that the query scores.")
     ] = "measurements",
     certainty: Annotated[
-        float, Option(metavar="P", min=0, max=1, help="For the equation's cut-offs.")
-    ] = 0.95,
+        float | None,
+        Option(
+            metavar="P",
+            min=0,
+            max=1,
+            help="For the equation's cut-offs (0.95), or the query's calls.",
+        ),
+    ] = None,
+    costs: Costs = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")
     ] = None,
 ) -> None:
-    """Turn a model into an equation or SQL."""
+    """Turn a model into an equation, SQL or ONNX."""
+    if to == Form.onnx and output is None:
+        raise typer.BadParameter("ONNX is no text, so name a file for it.", None, None, "--output")
+    if (costs and to != Form.sql) or (certainty is not None and to == Form.onnx):
+        raise typer.BadParameter(
+            f"it is not for --to {to}.", None, None, "--costs" if costs else "--certainty"
+        )
     with guarded():
         from culmen.cli import export
 
-        export.run(model, to.value, dialect.value, table, certainty, output)
+        export.run(model, to.value, dialect.value, table, certainty, costs, output)
 
 
 @app.command()

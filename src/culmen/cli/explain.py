@@ -30,7 +30,7 @@ def run(path: Path, measurements: Sequence[str], priors: str | None, as_json: bo
         if value.strip() in MISSING or name not in model.schema.names:
             row[name] = None
         else:
-            row[name] = value.strip() if name in model.schema.levels else _number(name, value)
+            row[name] = _number(name, value) if model.schema.is_number(name) else value.strip()
     try:
         found = model.explain(row)
     except CellError as error:

@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 from culmen.cli import arguments, console
 from culmen.cli.account import Account
 from culmen.cli.outputs import Outputs, deliver
+from culmen.errors import DataError, listing
 from culmen.families.recipe import Kind
 from culmen.files.chunk import Options
 from culmen.files.source import Files
@@ -34,6 +35,11 @@ def run(
         out.check(source.paths)
         with console.progress(not source.small) as source.progress:
             table = Training(source, choices)
+            if table.texts and settings.kind not in ("auto", "naive"):
+                raise DataError(
+                    f"The {settings.kind} model cannot read the text in {listing(table.texts)}. "
+                    "Use --model auto or naive."
+                )
             priors = arguments.priors(settings.priors, table.seen, source.small)
             recipe = make_recipe(
                 cast(Kind, settings.kind), priors=priors, estimate=settings.estimate

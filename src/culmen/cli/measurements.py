@@ -19,9 +19,7 @@ class Measurements:
         self.schema, self.source = schema, source
         self.columns = _columns(schema, source.names)
         """The table's name for each of the model's columns that it has."""
-        self.numbers = {
-            column for name, column in self.columns.items() if name not in schema.levels
-        }
+        self.numbers = {column for name, column in self.columns.items() if schema.is_number(name)}
         for name, repeats in source.repeats.items():
             if schema.named and set(repeats).intersection(self.columns.values()):
                 raise DataError(
@@ -32,7 +30,7 @@ class Measurements:
     def of(self, chunk: Chunk) -> pl.DataFrame:
         frame = pl.DataFrame(
             {
-                name: chunk.text(column) if name in self.schema.levels else chunk.numbers(column)
+                name: chunk.numbers(column) if column in self.numbers else chunk.text(column)
                 for name, column in self.columns.items()
             }
         )

@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     costs: str | None
     keep: Sequence[str] | None
     scheduler: str | None
+    reasons: int
 
 
 def run(
@@ -101,6 +102,9 @@ def _decide(
                 calls.insert_column(
                     calls.get_column_index("typicality"), pl.Series(name, end, nan_to_null=True)
                 )
+        if settings.reasons:
+            found = enumerate(model.reasons(values, settings.reasons).T.tolist(), 1)
+            calls = calls.hstack([pl.Series(f"reason_{i}", one, pl.String) for i, one in found])
         return calls, noted
 
 

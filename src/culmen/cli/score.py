@@ -69,7 +69,12 @@ def run(
         if (target := source.names[find(choices.target, source.names)]) in columns:
             raise DataError(f"The model reads {target!r}, so that cannot be the target.")
         with console.progress(not source.small) as source.progress:
-            asked = choices._replace(features=columns, categorical=[target], literal=columns)
+            texts = [
+                measurements.columns[k] for k in model.schema.texts if k in measurements.columns
+            ]
+            asked = choices._replace(
+                features=columns, categorical=[target], literal=columns, text=texts
+            )
             table = Training(source, asked)
             rows = _Rows(table, measurements)
             with table.origins.naming():

@@ -4,13 +4,18 @@ import copy
 from dataclasses import replace
 from typing import Any, Self
 
+from msgspec import structs
+
 from culmen.errors import DataError, listing, warn
 from culmen.estimators.base import Classifier
-from culmen.fitting.fit import fit
+from culmen.families.recipe import Recipe
+from culmen.families.registry import composition_columns
+from culmen.fitting.fit import fit, summarize_source
 from culmen.fitting.tally import Pass
 from culmen.model.blended import TunedPlan
+from culmen.model.estimate import estimate
 from culmen.model.model import Model
-from culmen.tables.frames import library_of
+from culmen.model.training import Families
 from culmen.tables.labels import encode_labels
 
 
@@ -20,6 +25,7 @@ class BayesClassifier(Classifier):
     Parameters
     ----------
     priors : None (class frequencies), "uniform", a mapping by class, or a sequence
+    families : "text", "categorical" or "multinomial", or a mapping from some columns to these
     random_state : seeds the folds and the trees; the same seed gives the same model
     n_jobs : threads; by default every core that the process may use
     """
@@ -27,9 +33,15 @@ class BayesClassifier(Classifier):
     kind = "auto"
 
     def __init__(
-        self, *, priors: Any = None, random_state: Any = 0, n_jobs: int | None = None
+        self,
+        *,
+        priors: Any = None,
+        families: Families = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.priors = priors
+        self.families = families
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -39,9 +51,14 @@ class BayesClassifier(Classifier):
         `X` may be a Polars `LazyFrame`, or a Dask frame or array, of any size. `y` and
         `sample_weight` may name columns of `X`, which are then no features.
         """
-        recipe, self._library = self._recipe(), library_of(X)
+        source, recipe, lost = self._begin(X, y, sample_weight)
         self.__dict__.pop("_learning", None)
-        return self._adopt(fit(self._source(X, y, sample_weight), recipe).members[None])
+        if lost and len(source.collect().classes) == len(lost) + 1:  # There is nothing to choose.
+            model = estimate(summarize_source(source, Recipe("naive")), recipe, partial=True)
+            model = structs.replace(model, terms=(), learned=None, ranges={}, limits={})
+        else:
+            model = fit(source, recipe).members[None]
+        return self._adopt(structs.replace(model, weightless=lost) if lost else model)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, under the shape that was chosen on the first ones.
@@ -65,6 +82,19 @@ class BayesClassifier(Classifier):
             if note not in before.notes:
                 warn(note)
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @classmethod
+    def _wrap(cls, model: Model) -> Self:
+        estimator, schema = super()._wrap(model), model.schema
+        drawn = {schema.names[j]: schema.families[j] for j in composition_columns(schema)}
+        if drawn:
+            estimator.families = drawn if len(schema.groups) > 1 else schema.families[0]
+        return estimator
 
     def __getstate__(self) -> dict[str, Any]:
         """As in a file, without the exact summary: that has rare categories and real cells."""

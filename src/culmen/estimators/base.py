@@ -6,13 +6,15 @@ import copy
 import os
 import warnings
 from collections.abc import Callable
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from culmen.errors import DataError, warn
+from culmen.errors import DataError, listing, warn
+from culmen.estimators.columns import NamedColumns
 from culmen.estimators.results import Explanation, shares_of
 from culmen.families.recipe import Kind, Recipe
 from culmen.fitting.inputs import open_source
@@ -20,19 +22,23 @@ from culmen.fitting.scoring import accuracy, interval_ends, scored
 from culmen.fitting.sources import Source
 from culmen.kernels.threads import thread_count
 from culmen.model import describe, file
+from culmen.model.grouped import narrowed
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, user_priors
 from culmen.shares.result import Shares
 from culmen.tables.cells import is_dask
 from culmen.tables.convert import scoring_values
-from culmen.tables.frames import like
-from culmen.tables.schema import Schema
+from culmen.tables.frames import library_of, like
+from culmen.tables.labels import sort_classes
+from culmen.tables.schema import Label, Schema
 from culmen.tables.values import Values
 
 _SETTINGS = ("priors", "estimate", "shrinkage", "pooling", "smoothing", "random_state")
+NEVER = -1e300
+"""The score of an impossible class. scikit-learn's metrics refuse an infinite one."""
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(NamedColumns, ClassifierMixin, BaseEstimator):
     """The members that all of culmen's estimators share."""
 
     kind: ClassVar[Kind]
@@ -57,7 +63,34 @@ class Classifier(ClassifierMixin, BaseEstimator):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=4)
         families = getattr(self, "families", None)
-        return open_source(X, y, weights, families=families, like=like, by=by, n_jobs=self.n_jobs)
+        asked: dict[str, Any] = {"families": families, "kind": self.kind, "like": like, "by": by}
+        return open_source(X, y, weights, **asked, n_jobs=self.n_jobs)
+
+    def _begin(self, X: Any, y: Any, weights: Any) -> tuple[Source, Recipe, tuple[Label, ...]]:
+        """The rows and settings of a new fit, and the classes whose rows all weigh 0."""
+        recipe, source = self._recipe(), self._source(X, y, weights)
+        self._library = library_of(X)
+        self.__dict__.pop("_names_in", None)
+        if weights is None or not source.small:
+            return source, recipe, ()
+        classes, totals = (batch := source.collect()).classes, batch.class_weights()
+        if totals.all() or not totals.any():
+            return source, recipe, ()
+        lost = tuple(compress(classes, totals == 0))
+        if len(lost) == len(classes) - 1:
+            warn(f"Every row of class {listing(lost)} weighs 0, so only one class is ever called.")
+        if len(recipe.priors) == len(classes):
+            recipe = narrowed(recipe, classes, tuple(compress(classes, totals)))
+        return source, recipe, lost
+
+    def _by_class(self, array: Any, fill: float, axis: int = 1) -> Any:
+        """In the order of `classes_`, with `fill` for those that had no weight."""
+        if not (model := self.model_).weightless:
+            return array
+        index = {label: c for c, label in enumerate(model.classes)}
+        places = [index.get(label, len(index)) for label in self.classes_.tolist()]
+        filled = np.full_like(np.take(array, [0], axis), fill)
+        return np.take(np.concatenate([array, filled], axis), places, axis)
 
     def _adopt(self, model: Model) -> Self:
         self._model = model
@@ -72,6 +105,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         settings = {
             name: getattr(model.recipe, name) for name in _SETTINGS if name in vars(estimator)
         }
+        if model.recipe.auto_shrinkage:
+            settings["shrinkage"] = "auto"
         estimator.set_params(**settings | {"priors": user_priors(model.recipe)})
         estimator._model = model
         return estimator
@@ -96,31 +131,27 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        return self.model_.labels
+        model = self.model_
+        lost = model.weightless
+        return np.array(sort_classes(model.classes + lost)) if lost else model.labels
 
     @property
     def priors_(self) -> np.ndarray:
-        return self.model_.priors.copy()
+        return np.asarray(self._by_class(self.model_.priors.copy(), 0.0, 0))
 
     @property
     def means_(self) -> np.ndarray:
         """(classes, numeric columns)."""
-        return describe.means(self.model_)
+        return np.asarray(self._by_class(describe.means(self.model_), np.nan, 0))
 
     @property
     def covariances_(self) -> np.ndarray:
         """(classes, numeric columns, numeric columns)."""
-        return describe.covariances(self.model_)
+        return np.asarray(self._by_class(describe.covariances(self.model_), np.nan, 0))
 
     @property
-    def n_features_in_(self) -> int:
-        return len(self.model_.schema.names)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if not self.model_.schema.named:
-            raise AttributeError("The model was fitted on columns without names.")
-        return np.array(self.model_.schema.names, object)
+    def _schema(self) -> Schema:
+        return self.model_.schema
 
     def _values(self, X: Any) -> Values:
         return scoring_values(X, self.model_.schema, None, self.n_jobs)
@@ -136,23 +167,33 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Any:
         """The posterior probability of each class, as (rows, classes); lazy for a Dask table."""
         if type(X) is np.ndarray:  # One row is scored in microseconds, so every call counts.
-            return self.model_.posterior(self._values(X), False, self.n_jobs)
-        return self._scored(X, Model.posterior)
+            return self._by_class(self.model_.posterior(self._values(X), False, self.n_jobs), 0.0)
+        return self._by_class(self._scored(X, Model.posterior), 0.0)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The log of `predict_proba`, exact even where the probability rounds to 0."""
-        return self._scored(X, Model.posterior, log=True)
+        return self._by_class(self._scored(X, Model.posterior, log=True), -np.inf)
+
+    def decision_function(self, X: Any) -> Any:
+        """The log odds of the second class; or with more than two, a score for each."""
+        scores = self._by_class(self._scored(X, self._decisions), NEVER)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    @staticmethod
+    def _decisions(model: Model, values: Values, n_jobs: int | None) -> np.ndarray:
+        return np.asarray(np.maximum(model.posterior(values, True, n_jobs), NEVER))
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
         """`(low, high)`, each (rows, classes): a credible interval for each probability.
 
         It says how far the probability might move with other training rows, given the priors.
         """
-        return interval_ends(X, self.model_, level, self.n_jobs)
+        low, high = interval_ends(X, self.model_, level, self.n_jobs)
+        return self._by_class(low, 0.0), self._by_class(high, 0.0)
 
     def predict_joint_log_proba(self, X: Any) -> Any:
         """Log prior plus log likelihood, before they are normalised."""
-        return self._scored(X, _joint)
+        return self._by_class(self._scored(X, _joint), -np.inf)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of labelled rows whose likeliest class is the right one."""
@@ -160,7 +201,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def typicality(self, X: Any) -> Any:
         """The chance that a true member of each class is at least this far out: (rows, classes)."""
-        return self._scored(X, Model.typicality)
+        return self._by_class(self._scored(X, Model.typicality), 0.0)
 
     def decide(self, X: Any, certainty: float = 0.0, costs: Any = None) -> Any:
         """A table of decision, status, likeliest, probability, typicality and p_<class>.
@@ -175,6 +216,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def explain(self, row: Any) -> Explanation:
         """Prior, likelihood and posterior after each measurement of one row, in the order given."""
         return Explanation.of(self.model_.explain(row))
+
+    def contributions(self, X: Any) -> Any:
+        """Each column's part of the evidence, as (rows, columns, classes), in the training order.
+
+        Between two classes, the parts and the log prior odds add up to the log odds.
+        """
+        return self._by_class(self._scored(X, Model.contributions), 0.0, 2)
 
     def estimate_shares(self, X: Any, level: float = 0.95) -> Shares:
         """What share of these rows is each class, and whether they are a mix of those classes.
@@ -197,27 +245,38 @@ class Classifier(ClassifierMixin, BaseEstimator):
         schema = self.model_.schema
         rows, codes = describe.sample(self.model_, n, np.random.default_rng(random_state))
         if not schema.named and not schema.levels:
-            return rows, self.classes_[codes]
+            return rows, self.model_.labels[codes]
         import polars as pl
 
         def column(name: str, values: np.ndarray) -> pl.Series:
             series = pl.Series(name, values, nan_to_null=True)
             if name not in schema.levels:
-                return series
+                return series.cast(pl.String) if name in schema.texts else series
             return pl.Series(name, schema.levels[name], pl.String).gather(series.cast(pl.UInt32))
 
         frame = pl.DataFrame([column(name, rows[:, j]) for j, name in enumerate(schema.names)])
-        return like(frame, self._library), self.classes_[codes]
+        return like(frame, self._library), self.model_.labels[codes]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `culmen.load` and the command line."""
         file.save(self.model_, path)
 
-    def to_sql(self, table: str, dialect: str = "sqlite") -> str:
-        """A query that scores `table`, for "sqlite", "duckdb" or "postgres"."""
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write a graph with an input for each column, and the output `probabilities`."""
+        from culmen.export.onnx import to_onnx
+
+        to_onnx(self.model_, path)
+
+    def to_sql(
+        self, table: str, dialect: str = "sqlite", certainty: float | None = None, costs: Any = None
+    ) -> str:
+        """A query that scores `table`, for "sqlite", "duckdb" or "postgres".
+
+        With a `certainty` or `costs`, it also gives `decision`.
+        """
         from culmen.export.sql import to_sql
 
-        return to_sql(self.model_, table, dialect)
+        return to_sql(self.model_, table, dialect, certainty, costs)
 
 
 def _likeliest(model: Model, values: Values, n_jobs: int | None) -> np.ndarray:

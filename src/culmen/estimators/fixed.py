@@ -6,6 +6,8 @@ import copy
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.families.base import named
@@ -85,9 +87,10 @@ class FixedClassifier(Classifier):
         `X` may be a Polars `LazyFrame`, or a Dask frame or array, of any size. `y` and
         `sample_weight` may name columns of `X`, which are then no features.
         """
-        recipe = self._recipe()
-        summary = self._summarize(X, y, sample_weight)
-        model = estimate(summary, recipe, n_jobs=self.n_jobs)
+        source, recipe, lost = self._begin(X, y, sample_weight)
+        summary = summarize_source(source, recipe)
+        model = estimate(summary, recipe, partial=bool(lost), n_jobs=self.n_jobs)
+        model = replace(model, weightless=lost) if lost else model
         self._learning = _Learning(summary, recipe, self.n_jobs, model)
         return self._adopt(model)
 
@@ -197,7 +200,7 @@ class QuadraticDiscriminant(FixedClassifier):
     ----------
     priors : None (class frequencies), "uniform", a mapping by class, or a sequence
     estimate : "unbiased" (divisor n-1), "mle" (divisor n) or "predictive" (Student-t)
-    shrinkage : from 0 to 1; moves correlations toward zero
+    shrinkage : from 0 to 1; moves correlations toward zero. "auto" sets it from the rows
     pooling : from 0 to 1; moves each class's covariance toward the shared one
     n_jobs : threads; by default every core that the process may use
     """
@@ -209,7 +212,7 @@ class QuadraticDiscriminant(FixedClassifier):
         *,
         priors: Any = None,
         estimate: str = "unbiased",
-        shrinkage: float = 0.0,
+        shrinkage: float | str = 0.0,
         pooling: float = 0.0,
         n_jobs: int | None = None,
     ) -> None:

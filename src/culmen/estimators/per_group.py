@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
+from culmen.estimators.columns import NamedColumns
 from culmen.estimators.results import Explanation, shares_of
 from culmen.fitting.fit import fit
 from culmen.fitting.scoring import accuracy, interval_ends, scored
@@ -22,6 +23,7 @@ from culmen.model.recipe import user_priors
 from culmen.shares.result import Shares
 from culmen.tables.cells import is_dask
 from culmen.tables.frames import like
+from culmen.tables.schema import Schema
 from culmen.tables.values import Values
 
 
@@ -32,7 +34,7 @@ def _likeliest(model: Grouped, values: Values, n_jobs: int | None, objects: bool
     return np.where(lost, np.array(None), labels) if objects or lost.any() else np.asarray(labels)
 
 
-class PerGroup(ClassifierMixin, BaseEstimator):
+class PerGroup(NamedColumns, ClassifierMixin, BaseEstimator):
     """A model for each value of a column, such as one for each species or colony.
 
     A row whose group is missing, or was not seen in training, gets no call.
@@ -100,14 +102,8 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         return {group: type(self.model)._wrap(model) for group, model in pairs}
 
     @property
-    def n_features_in_(self) -> int:
-        return len(self._fitted.schema.names)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if not self._fitted.schema.named:
-            raise AttributeError("The model was fitted on columns without names.")
-        return np.array(self._fitted.schema.names, object)
+    def _schema(self) -> Schema:
+        return self._fitted.schema
 
     def predict_proba(self, X: Any) -> Any:
         """(rows, classes): 0 for a class that the row's group lacks, NaN for an unseen group."""
@@ -139,6 +135,10 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         """Explain one row, which must hold its group, by that group's model."""
         return Explanation.of(self._fitted.explain(row))
 
+    def contributions(self, X: Any) -> Any:
+        """As a single model's, within each row's group. The group's own column has no part."""
+        return scored(X, self._fitted, Grouped.contributions, self.model.n_jobs)
+
     def estimate_shares(self, X: Any, level: float = 0.95) -> Shares:
         """As the estimators' `estimate_shares`, with each group's own under `groups`."""
         return shares_of(X, self._fitted, level, self.model.n_jobs)
@@ -157,8 +157,19 @@ class PerGroup(ClassifierMixin, BaseEstimator):
         """Write every group's model to one JSON file."""
         file.save(self._fitted, path)
 
-    def to_sql(self, table: str, dialect: str = "sqlite") -> str:
-        """A query that scores `table`, for "sqlite", "duckdb" or "postgres"."""
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write a graph with an input for each column, and the output `probabilities`."""
+        from culmen.export.onnx import to_onnx
+
+        to_onnx(self._fitted, path)
+
+    def to_sql(
+        self, table: str, dialect: str = "sqlite", certainty: float | None = None, costs: Any = None
+    ) -> str:
+        """A query that scores `table`, for "sqlite", "duckdb" or "postgres".
+
+        With a `certainty` or `costs`, it also gives `decision`.
+        """
         from culmen.export.sql import to_sql
 
-        return to_sql(self._fitted, table, dialect)
+        return to_sql(self._fitted, table, dialect, certainty, costs)

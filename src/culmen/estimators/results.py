@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from culmen import limits
 from culmen.fitting.scoring import unlabelled_source
 from culmen.model.explain import BayesTable
 from culmen.model.grouped import Fitted
 from culmen.shares.passes import estimate_shares
 from culmen.shares.result import Shares
 from culmen.study.canonical import Canonical
+from culmen.study.importance import WIDEST
 from culmen.study.learning import LearningCurve
 from culmen.study.result import Study
 from culmen.study.separation import Separation
@@ -79,6 +81,14 @@ class Evaluation(Study):
         from culmen.study import frames
 
         return like(frames.checks(self), self.source)
+
+    @property
+    def importance(self) -> Any:
+        """What each column is worth on held-out rows: importance, error, accuracy_lost, alone."""
+        from culmen.study import frames
+
+        limits.require(self.batch.values.width, WIDEST, "columns to weigh", "Use contributions().")
+        return like(frames.importance(self), self.source)
 
     @property
     def descriptives(self) -> Any:

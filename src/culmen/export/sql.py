@@ -7,22 +7,25 @@ from contextlib import suppress
 from enum import Enum
 from functools import partial
 from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from culmen.errors import DataError, listing
 from culmen.export import TooLarge, elimination, loops, require_size
+from culmen.export.decision import APPROXIMATE_TAILS, cheapest, is_called, place
 from culmen.export.dialects import FEW_CASES, Dialect, dialect_named
+from culmen.export.outcome import Outcome
 from culmen.export.stages import staged
 from culmen.expr import graph as g
 from culmen.expr.graph import Node, Value
 from culmen.expr.matrices import SPELT_OUT, is_diagonal
 from culmen.families.normal.correlated import Correlated
+from culmen.model.certainty import check_certainty
+from culmen.model.decide import cost_matrix
 from culmen.model.expression import Expression
-from culmen.model.grouped import Fitted, Grouped
-from culmen.model.model import Model
+from culmen.model.grouped import Fitted
 from culmen.model.term import Term
-from culmen.tables.schema import Schema
 
 NUMBERS = 500_000
 """The most parameters of a query."""
@@ -42,22 +45,38 @@ class _Way(Enum):
     LOOPED = "all rows go through the loop"
 
 
-def to_sql(model: Fitted, table: str, dialect: str = "sqlite") -> str:
+class _Calls(NamedTuple):
+    certainty: float
+    costs: np.ndarray | None
+
+
+def to_sql(
+    model: Fitted,
+    table: str,
+    dialect: str = "sqlite",
+    certainty: float | None = None,
+    costs: Any = None,
+) -> str:
     """A query that gives the columns of `table`, then `likeliest` and `p_<class>` for each class.
 
     They are NULL for a row that Python would refuse. `dialect` is "sqlite", "duckdb" or
     "postgres". `table` may be "schema.table"; put double quotes round a name that holds a dot.
+    With a `certainty` or `costs` there is also `decision`, as `decide` gives it.
     """
     language = dialect_named(dialect)
     if not isinstance(table, str) or not table:
         raise DataError(f"table must be the name of a table or view, not {table!r}.")
     models = model.members.values()
-    terms = [t for m in models for t in m.terms * (1 + len(m.unmeasured)) if t.weight]
+    terms, calls = [t for m in models for t in m.terms * (1 + len(m.unmeasured)) if t.weight], None
+    if certainty is not None or costs is not None:
+        check_certainty(certainty := 0.0 if certainty is None else certainty)
+        calls = _Calls(certainty, None if costs is None else cost_matrix(costs, model.classes))
+        terms += [t for m in models for t in m.terms if t.describes and t.density.moments()]
     require_size(max(len(m.used) for m in models), language.columns, "columns at once", "SQL")
 
     def written(way: _Way) -> str:
         _require_room(terms, language, way)
-        return _Query(model, language, way).text(language.table(table))
+        return _Query(model, language, way, calls).text(language.table(table))
 
     for way in (_Way.SPELT, _Way.MIXED):
         with suppress(TooLarge):
@@ -91,7 +110,9 @@ def _require_room(terms: Sequence[Term], dialect: Dialect, way: _Way) -> None:
     require_size(steps, GAP_STEPS, "products for gaps", "SQL")
 
 
-def _mahalanobis(dialect: Dialect, way: _Way, normals: Correlated, *args: Value) -> list[Value]:
+def _mahalanobis(
+    dialect: Dialect, way: _Way, for_scores: bool, normals: Correlated, *args: Value
+) -> list[Value]:
     width = len(args) // 2
     present = [j for j in range(width) if isinstance(args[width + j], Node)]
     xs, seen = [args[j] for j in present], [args[width + j] for j in present]
@@ -101,32 +122,59 @@ def _mahalanobis(dialect: Dialect, way: _Way, normals: Correlated, *args: Value)
     count = g.total(seen)
     some, lacking = g.smallest([count, 1.0]), float(len(xs)) - count
     # Linear scores need distances only for rows with gaps.
-    always = way is _Way.LOOPED and normals.slopes is None
+    needed = normals.slopes is None or not for_scores
+    always = way is _Way.LOOPED and needed
     found = loops.mahalanobis(dialect, normals, xs, seen, some if always else some * lacking)
-    if way is _Way.MIXED and normals.slopes is None:
+    if way is _Way.MIXED and needed:
         quick = elimination.mahalanobis(dialect, False, normals, xs, seen)
         found = [g.below(lacking, 0.5, *pair) for pair in zip(quick, found, strict=True)]
     return [some * value for value in found]  # A row with none of the cells is no evidence.
 
 
 class _Query:
-    def __init__(self, model: Fitted, dialect: Dialect, way: _Way) -> None:
-        self.model, self.dialect, self.way = model, dialect, way
-        self._cells: dict[tuple[str, tuple[str, ...] | None], Node] = {}
+    def __init__(self, model: Fitted, dialect: Dialect, way: _Way, calls: _Calls | None) -> None:
+        self.model, self.dialect, self.way, self.calls = model, dialect, way, calls
 
     def text(self, table: str) -> str:
         dialect, classes = self.dialect, self.model.classes
         self._check_names()
-        faults, chances = self._outcome()
-        best = Node("place", g.largest(chances), *chances)
-        outputs = [g.below(faults, 0.5, value, g.GAP) for value in (best, *chances)]
-        stages = staged(outputs, dialect, dialect.source(table))
+        outcome = Outcome(self.model, self._read)
+        results = outcome.each(self._results)
+        results.insert(0, place(g.largest(chances := results[: len(classes)]), chances))
+        stages = staged(outcome.unless_refused(results), dialect, dialect.source(table))
         names = self._output_names()
-        (inputs, index, *reads), source = dialect.query(table, self._guard(table, names), *stages)
+        (inputs, *values), source = dialect.query(table, self._guard(table, names), *stages)
         labels = " ".join(f"WHEN {c} THEN {dialect.label(name)}" for c, name in enumerate(classes))
-        values = [f"CASE {index} {labels} END", *reads]
+        for at in (0, -1) if self.calls else (0,):
+            values[at] = f"CASE {values[at]} {labels} END"
         columns = [f"{v} AS {dialect.name(name)}" for v, name in zip(values, names, strict=True)]
         return "SELECT " + ",\n  ".join([inputs, *columns]) + f"\nFROM {source}"
+
+    def _read(self, name: str) -> Node:
+        schema = self.model.schema
+        if name not in schema.levels:
+            return self.dialect.number_cell(name)
+        return self.dialect.level_cell(name, schema.levels[name], partial(schema.level_code, name))
+
+    def _spelt(self, values: Sequence[Value], for_scores: bool) -> list[Value]:
+        rules = {
+            "mahalanobis": partial(_mahalanobis, self.dialect, self.way, for_scores),
+            "forest": partial(loops.leaf_sums, self.dialect),
+        }
+        return g.rewritten(values, SPELT_OUT | APPROXIMATE_TAILS | rules)
+
+    def _results(self, expression: Expression) -> list[Value]:
+        """Of one group's model: a probability for each of all the classes, and any call's index."""
+        member, classes = expression.model, self.model.classes
+        chances = self._spelt(expression.probabilities(), True)
+        own = dict(zip(member.classes, chances, strict=True))
+        every = [own.get(label, 0.0) for label in classes]
+        if self.calls is None:
+            return every
+        tails = self._spelt(expression.typicality(), False)
+        called = is_called(expression, chances, tails, self.calls.certainty)
+        choice = cheapest(every, self.calls.costs, member.priors_of(classes) > 0)
+        return [*every, g.below(called, 0.5, -1.0, choice)]
 
     def _guard(self, table: str, names: Sequence[str]) -> str:
         """An always-true clause, which no engine accepts if the table has one of these names.
@@ -142,69 +190,6 @@ class _Query:
             f"\n  FROM {table} AS culmen_own, (SELECT {results}) AS culmen_results WHERE 1 = 0)"
         )
 
-    def _outcome(self) -> tuple[Value, list[Value]]:
-        """How many reasons a row has to get NULL, and its probabilities if it has none."""
-        model = self.model
-        if isinstance(model, Model):
-            return self._score(model)
-        group = self._group(model)
-        faults, tables = [], []
-        for member in model.models:
-            fault, chances = self._score(member)
-            faults.append(fault)
-            tables.append(dict(zip(member.classes, chances, strict=True)))
-        chances = [g.pick(group, [t.get(label, 0.0) for t in tables]) for label in model.classes]
-        return g.pick(group, faults) + (1.0 - group.seen), chances
-
-    def _group(self, model: Grouped) -> Node:
-        """The index of the row's group, or a gap if it has no model."""
-        cells = [self._cell(model.schema, name) for name in model.by_columns]
-        if len(cells) == 1:
-            return cells[0]
-        # Columns are taken in one at a time, and only the beginnings of real keys get a number.
-        code: Value = 1.0
-        known: list[tuple[str, ...]] = [()]
-        for length, (name, cell) in enumerate(zip(model.by_columns, cells, strict=True), 1):
-            longer = {key[:length]: None for key in model.keys}
-            number = {start: place + 1.0 for place, start in enumerate(longer)}
-            levels = model.schema.levels[name]
-            options = [
-                g.entry(cell, [number.get((*start, t), 0.0) for t in levels]) for start in known
-            ]
-            code, known = g.pick(code, [0.0, *options]), list(longer)
-        return Node("below", code, 0.5, g.GAP, code - 1.0)
-
-    def _score(self, model: Model) -> tuple[Value, list[Value]]:
-        schema, used = model.schema, set(model.used.tolist())
-        cells = [
-            self._cell(schema, name) if j in used else g.GAP for j, name in enumerate(schema.names)
-        ]
-        expression = Expression(model, cells)
-        rules = {
-            "mahalanobis": partial(_mahalanobis, self.dialect, self.way),
-            "forest": partial(loops.leaf_sums, self.dialect),
-        }
-        chances = g.rewritten(expression.probabilities(), SPELT_OUT | rules)
-        return g.total(expression.faults().values()), chances
-
-    def _cell(self, schema: Schema, name: str) -> Node:
-        levels = schema.levels.get(name)
-        if (name, levels) not in self._cells:
-            self._cells[name, levels] = self._read(schema, name)
-        return self._cells[name, levels]
-
-    def _read(self, schema: Schema, name: str) -> Node:
-        whole = self.model.schema
-        if name not in schema.levels:
-            return self.dialect.number_cell(name)
-        if (levels := whole.levels[name]) == schema.levels[name]:
-            return self.dialect.level_cell(name, levels, partial(whole.level_code, name))
-        # As in Python, text is matched once, and each group renumbers the levels that it has.
-        code = g.entry(self._cell(whole, name), [schema.level_code(name, t) + 1.0 for t in levels])
-        cell = Node("below", code, 0.5, g.GAP, code - 1.0)
-        cell.blank = self._cell(whole, name).blank
-        return cell
-
     def _check_names(self) -> None:
         alike: dict[bytes, str] = {}
         for name in self.model.schema.names:
@@ -218,7 +203,8 @@ class _Query:
         """A name that the engine would take for an earlier one, or a feature's, is numbered."""
         dialect, names = self.dialect, []
         taken = set(map(dialect.identity, self.model.schema.names))
-        for wanted in ["likeliest", *(f"p_{label}" for label in self.model.classes)]:
+        chances = (f"p_{label}" for label in self.model.classes)
+        for wanted in ["likeliest", *chances, *(["decision"] if self.calls else [])]:
             for attempt in count(1):
                 suffix = f"_{attempt}" if attempt > 1 else ""
                 room = dialect.name_bytes and dialect.name_bytes - len(suffix)

@@ -20,6 +20,8 @@ def held(cell: Node, centre: np.ndarray | float, spread: float) -> Value:
     """A cell as a number whose square neither overflows nor underflows; any such for a gap."""
     low, high = float(np.min(centre)), float(np.max(centre))
     reach = FARTHEST * spread
+    if cell.largest + max(-low, high) < reach:
+        return cell
     x = g.largest([cell.filled(low), max(low - reach, -LARGEST_CELL)])
     return g.untiny(g.smallest([x, min(high + reach, LARGEST_CELL)]), spread)
 

@@ -21,6 +21,8 @@ class Node:
 
     blank: Value = 0.0
     """For a cell: 1 if it was left empty. A gap that is not blank was simply not given."""
+    largest = math.inf
+    """What its size is known to be within."""
 
     def __init__(self, op: str, *args: Value, constant: Any = None) -> None:
         self.op, self.args, self.constant = op, args, constant
@@ -81,6 +83,19 @@ class _Gap(Node):
 
 
 GAP = _Gap("gap")
+
+
+class Known(Node):
+    """A cell that is there and of a modest size in every row, so that its guards fold away."""
+
+    largest = 1e15
+
+    @cached_property
+    def seen(self) -> Value:
+        return 1.0
+
+    def filled(self, default: float) -> Value:
+        return self
 
 
 def _fanned(op: str, values: list[Value]) -> Value:

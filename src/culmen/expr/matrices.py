@@ -1,6 +1,6 @@
 """Operations on a whole row at once. A renderer has its own way with each, or spells it out.
 
-`mahalanobis` and `affine` give vectors, which only `item` reads.
+`mahalanobis`, `affine` and `softmax` give vectors, which only `item` reads.
 """
 
 from __future__ import annotations
@@ -50,6 +50,21 @@ def affine(matrix: np.ndarray, xs: Sequence[Value]) -> list[Value]:
     return items(Node("affine", *xs, constant=matrix), len(matrix))
 
 
+def softmax(scores: Sequence[Value], log_priors: Sequence[float]) -> list[Value]:
+    """Bayes' rule."""
+    return items(Node("softmax", *scores, constant=log_priors), len(scores))
+
+
+def _normalised(log_priors: Sequence[float], *scores: Value) -> list[Value]:
+    # The largest likelihood comes off first, or far rows would round the prior away.
+    top = g.largest(scores)
+    joint = [score - top + prior for score, prior in zip(scores, log_priors, strict=True)]
+    best = g.largest(joint)
+    odds = [g.exp_or_zero(one - best) for one in joint]
+    evidence = g.total(odds)
+    return [one / evidence for one in odds]
+
+
 def if_complete(normals: Normals, seen: Value, complete: Value, gappy: Value) -> Value:
     """`complete` for a row in which all the columns of `normals` are `seen`, and else `gappy`."""
     return g.below(seen, normals.mean.shape[1] - 0.5, gappy, complete)
@@ -61,6 +76,7 @@ def _products(matrix: np.ndarray, *xs: Value) -> list[Value]:
 
 SPELT_OUT: dict[str, Callable[..., Any]] = {
     "affine": _products,
+    "softmax": _normalised,
     "item": lambda at, vector: vector[at],
 }
 """Rules for `graph.rewritten`, for a language that has only numbers."""

@@ -82,6 +82,10 @@ class Categorical(Tailless, frozen=True, tag="categorical"):
     def size(self) -> int:
         return sum(table.size for table in self.probability)
 
+    def column(self, j: int) -> Categorical:
+        evidence = None if self.evidence is None else self.evidence[[j]]
+        return Categorical((self.probability[j],), evidence)
+
     def linear(self) -> Linear:
         return Linear(tables=self.log_tables)
 

@@ -115,6 +115,32 @@ class Density(Record, frozen=True):
         """Raise `ValueError` unless the fields, read from a file, fit together."""
         raise NotImplementedError
 
+    def column(self, j: int) -> Density | None:
+        """The density of one column, if the columns are independent.
+
+        Without it, each column's part of the evidence takes two passes over all of them.
+        """
+        return None
+
+    def parts(self, values: Values) -> np.ndarray | None:
+        """Relative scores by (column, class, row), if the columns' simply add up."""
+        if self.column(0) is None:
+            return None
+        each = (self.column(j) for j in range(values.width))
+        scores = [
+            one.log_likelihood(values.select(np.array([j])), True)[:, : values.count]
+            for j, one in enumerate(each)
+            if one is not None
+        ]
+        return np.array(scores)
+
+    def words(
+        self, values: Values, called: np.ndarray, rival: np.ndarray, most: int
+    ) -> list[list[list[tuple[str, float]]]] | None:
+        """For text, by column and row: the words that most favour `called` over `rival`, or the
+        reverse, each with its log odds."""
+        return None
+
     def sample_given(
         self, c: int, row: np.ndarray, count: int, rng: np.random.Generator
     ) -> np.ndarray:

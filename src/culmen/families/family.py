@@ -35,13 +35,19 @@ class Support(NamedTuple):
     whole: bool = False
     """Whether a fraction is refused. Counts may be fractions, as weighted word counts are."""
 
+    shown: tuple[float, float] | None = None
+    """The ends of the values that mean different things, if others are taken for those."""
+
     def excludes(self, x: np.ndarray) -> np.ndarray:
         outside = (x <= self.least if self.strict else x < self.least) | (x > self.most)
         return np.asarray(outside | (x > np.floor(x)) if self.whole else outside)
 
     def expression(self, x: Value) -> Value:
         """As `excludes`: 1 or 0. A number that is too large to score is excluded too."""
-        found = g.below(LARGEST_CELL if self.discrete else _LARGEST_FLOAT, g.absolute(x), 1.0, 0.0)
+        found: Value = 0.0
+        if getattr(x, "largest", np.inf) > LARGEST_CELL:
+            largest = LARGEST_CELL if self.discrete else _LARGEST_FLOAT
+            found = g.below(largest, g.absolute(x), 1.0, 0.0)
         if self.strict:
             found = g.below(self.least, x, found, 1.0)
         elif self.least > -np.inf:
@@ -52,7 +58,7 @@ class Support(NamedTuple):
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """Values moved into the support, as for the grid of a picture."""
-        x = np.clip(x, self.least + 1e-300 if self.strict else self.least, self.most)
+        x = np.clip(x, *self.shown or (self.least + 1e-300 * self.strict, self.most))
         return np.asarray(x.round() if self.discrete else x)
 
 
@@ -84,6 +90,12 @@ class Family:
     is_composition: bool = False
     """Whether the columns count parts of one whole, so that 0 means only that none was drawn."""
 
+    takes_sparse: bool = False
+    """Whether sparse rows are read as they are, with no dense copy."""
+
+    is_text: bool = False
+    """Whether a cell stands for a document."""
+
     def summarize(self, batch: Batch, kind: Kind) -> Any:
         """The `BlockSummary` of a batch of this family's columns, for a model of this kind."""
         summary: Any = self.summaries[0]
@@ -102,5 +114,8 @@ class Family:
         return schema.groups.get(self.name, ())
 
     def schema(self, names: Sequence[str], named: bool = True) -> Schema:
-        """Of number columns that are all of this family."""
-        return Schema(tuple(names), (self.name,) * len(names), {}, named)
+        """Of columns that have no levels, and are all of this family."""
+        names = tuple(names)
+        return Schema(
+            names, (self.name,) * len(names), {}, named, (), names if self.is_text else ()
+        )

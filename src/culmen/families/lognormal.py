@@ -86,6 +86,9 @@ class LogNormal(Density, frozen=True, tag="lognormal"):
             return np.asarray(ndtr(z))
         return np.asarray(stdtr(tails.dof[:, column], z / tails.stretch[:, column] ** 0.5))
 
+    def column(self, j: int) -> LogNormal:
+        return LogNormal(self.logs.column(j))
+
     def separation(self) -> tuple[np.ndarray, int]:
         return self.logs.separation()
 

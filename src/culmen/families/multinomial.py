@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from culmen import limits
 from culmen.expr import graph as g
@@ -47,6 +48,12 @@ def _gaps(cells: tuple[np.ndarray, np.ndarray, np.ndarray], width: int) -> Any:
     return csr_array((np.ones(len(at)), (rows, columns[at])), (len(starts) - 1, width))
 
 
+def _draws(cells: tuple[np.ndarray, np.ndarray, np.ndarray]) -> np.ndarray:
+    starts, _, numbers = cells
+    rows = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return np.bincount(rows, np.nan_to_num(numbers[starts[0] : starts[-1]]), len(starts) - 1)
+
+
 class Multinomial(Tailless, frozen=True, tag="multinomial"):
     """Each class's probability of each column, and its usual number of draws in a row.
 
@@ -56,6 +63,8 @@ class Multinomial(Tailless, frozen=True, tag="multinomial"):
 
     probability: np.ndarray
     draws: np.ndarray
+    damping: float = 0.0
+    """A row's scores are divided by its draws to this power, since real draws are related."""
 
     @cached_property
     def log_probability(self) -> np.ndarray:
@@ -72,12 +81,23 @@ class Multinomial(Tailless, frozen=True, tag="multinomial"):
         if not counts.score_sparse(*cells, self._table, out):
             raise BadCell
         if (gaps := _gaps(cells, values.width)) is not None:
-            starts, _, numbers = cells
-            rows = np.repeat(np.arange(values.count), np.diff(starts))
-            draws = np.bincount(rows, np.nan_to_num(numbers[starts[0] : starts[-1]]), values.count)
             counted = np.maximum(1 - gaps @ self.probability.T, 1e-15)
-            out[:, : values.count] -= draws * np.log(counted.T)
+            out[:, : values.count] -= _draws(cells) * np.log(counted.T)
+        if self.damping:
+            out[:, : values.count] *= self.worth(cells)
         return out
+
+    def worth(self, cells: tuple[np.ndarray, np.ndarray, np.ndarray]) -> np.ndarray:
+        """What one draw counts for in each row."""
+        return np.asarray(np.maximum(_draws(cells), 1.0) ** -self.damping)
+
+    def parts(self, values: Values) -> np.ndarray:
+        draws = np.nan_to_num(values.dense()).T * self.worth(values.csr())
+        return np.asarray(draws[:, None] * self.log_probability.T[:, :, None])
+
+    @property
+    def is_tempered(self) -> bool:
+        return bool(self.damping)
 
     def expression(self, cells: Cells) -> list[Value]:
         numbers, gaps = [held_count(cell) for cell in cells], [1.0 - cell.seen for cell in cells]
@@ -88,7 +108,8 @@ class Multinomial(Tailless, frozen=True, tag="multinomial"):
             lost = g.total(gap * chance for gap, chance in zip(gaps, chances, strict=True))
             drawn = g.total(count * log for count, log in zip(numbers, logs, strict=True))
             scores.append(drawn - draws * g.log(g.largest([1.0 - lost, 1e-15])))
-        return scores
+        worth = g.exp(g.log(g.largest([draws, 1.0])) * -self.damping) if self.damping else 1.0
+        return [score * worth for score in scores]
 
     @property
     def size(self) -> int:
@@ -100,11 +121,12 @@ class Multinomial(Tailless, frozen=True, tag="multinomial"):
 
     def drawn(self, cases: Cases, rng: np.random.Generator) -> Multinomial:
         draws = self.draws * cases.seen.max(axis=1)
-        return Multinomial(dirichlet(self.probability, draws, rng), self.draws)
+        return Multinomial(dirichlet(self.probability, draws, rng), self.draws, self.damping)
 
     def check(self, classes: int, width: int) -> None:
         expect("probability", self.probability, (classes, width), 0.0)
         expect("draws", self.draws, (classes,), 0.0)
+        expect("damping", np.array([self.damping, 1 - self.damping]), (2,), 0.0)
         if not np.allclose(self.probability.sum(axis=1), 1.0):
             raise ValueError("`probability` does not sum to 1")
 
@@ -161,6 +183,11 @@ class Totals(BlockSummary, frozen=True, tag="totals"):
         smoothed = totals + np.where(drawn > 0, context.recipe.smoothing, 1.0)[:, None]
         smoothed /= smoothed.sum(axis=1, keepdims=True)
         return Estimate(Multinomial(smoothed, ratio(drawn, self.weight)), used, [])
+
+    def damped(self, context: Context, damping: float) -> Estimate:
+        found = self.estimate(context)
+        assert isinstance(found.density, Multinomial | None)
+        return found._replace(density=found.density and replace(found.density, damping=damping))
 
     def yardsticks(self) -> Yardsticks:
         mean = ratio(self.totals, self.weight[:, None] if self.observed is None else self.observed)
@@ -240,5 +267,11 @@ def _left_out_with_gaps(
 
 
 FAMILY = Family(
-    "multinomial", "multinomial counts", COUNTS, (Totals,), (Multinomial,), is_composition=True
+    "multinomial",
+    "multinomial counts",
+    COUNTS,
+    (Totals,),
+    (Multinomial,),
+    is_composition=True,
+    takes_sparse=True,
 )

@@ -11,7 +11,7 @@ from culmen.expr.graph import Cells, Value
 from culmen.families.base import BadCell, expect, new_scores
 from culmen.families.density import Cases, Linear, Tailless
 from culmen.kernels import normal as kernels
-from culmen.tables.values import Values, as_columns
+from culmen.tables.values import SparseRows, Values, as_columns
 
 
 class Offset(Tailless, frozen=True, tag="offset"):
@@ -25,7 +25,11 @@ class Offset(Tailless, frozen=True, tag="offset"):
         return np.stack([zero, zero, self.log_factor], axis=2)
 
     def log_likelihood(self, values: Values, relative: bool = False) -> np.ndarray:
-        columns, out = as_columns(values), new_scores(len(self.log_factor), values.count)
+        out = new_scores(len(self.log_factor), values.count)
+        if isinstance(values, SparseRows) and np.isfinite(values.csr()[2]).all():
+            out[:] = self.log_factor.sum(axis=1)[:, None]
+            return out
+        columns = as_columns(values)
         if not kernels.independent(columns.layout, columns.start, values.count, self._terms, out):
             raise BadCell
         return out
@@ -39,6 +43,9 @@ class Offset(Tailless, frozen=True, tag="offset"):
     @property
     def size(self) -> int:
         return self.log_factor.size
+
+    def parts(self, values: Values) -> np.ndarray:
+        return np.asarray(~np.isnan(values.dense()).T[:, None] * self.log_factor.T[:, :, None])
 
     def linear(self) -> Linear:
         return Linear(self.log_factor.sum(axis=1))

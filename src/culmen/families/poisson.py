@@ -95,6 +95,9 @@ class Poisson(Density, frozen=True, tag="poisson"):
             tails.fisher(list(map(log_tail, cells, rates)), tests) for rates in self.rate.tolist()
         ]
 
+    def column(self, j: int) -> Poisson:
+        return Poisson(self.rate[:, [j]])
+
     def moments(self) -> Moments:
         return Moments(self.rate, self.rate)
 

@@ -22,3 +22,5 @@ class Recipe(Record, frozen=True):
     priors: Literal["frequency", "uniform"] | tuple[float, ...] = "frequency"
     prior_classes: tuple[Label, ...] | None = None
     """Whom the numbers in `priors` are for; `None` means the classes in order."""
+    auto_shrinkage: bool = False
+    """Whether each estimate sets `shrinkage` from its own rows."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from culmen.families.density import Density
 from culmen.families.family import Family
 from culmen.families.offset import Offset
+from culmen.families.recipe import Kind
 from culmen.families.summary import BlockSummary
 from culmen.families.trees import Trees
 from culmen.tables.batch import Batch
@@ -22,6 +23,9 @@ _MODULES = (
     "poisson",
     "multinomial",
     "lognormal",
+    "bernoulli",
+    "kernel",
+    "text",
 )
 """Each is a module of this package that holds a `FAMILY`. A model's terms come in this order."""
 _OF_LEARNERS = (Offset, Trees)
@@ -32,7 +36,9 @@ FAMILIES: dict[str, Family] = {
     for family in (import_module(f"culmen.families.{name}").FAMILY for name in _MODULES)
 }
 NORMAL, CATEGORICAL = FAMILIES["normal"], FAMILIES["categorical"]
-"""Those of numbers and of text, unless told otherwise. Only the naive model takes others."""
+"""Those of numbers and of strings, unless told otherwise. Only the naive model takes all others."""
+TEXT, MULTINOMIAL = FAMILIES["text"], FAMILIES["multinomial"]
+"""The default model takes these too."""
 
 if TYPE_CHECKING:
     AnyDensity: TypeAlias = Density
@@ -40,6 +46,12 @@ if TYPE_CHECKING:
 else:  # msgspec reads a model file by these unions.
     AnyDensity = reduce(or_, chain(_OF_LEARNERS, *(f.densities for f in FAMILIES.values())))
     AnySummary = reduce(or_, (kind for f in FAMILIES.values() for kind in f.summaries))
+
+
+def families_of(kind: Kind) -> list[str]:
+    """Those that a model of this kind can have."""
+    more = [TEXT.name, MULTINOMIAL.name] if kind == "auto" else []
+    return list(FAMILIES) if kind == "naive" else [NORMAL.name, CATEGORICAL.name, *more]
 
 
 def family_of(schema: Schema, column: int) -> Family:
@@ -77,4 +89,4 @@ def as_normal(batch: Batch, columns: Sequence[int]) -> Batch:
 
 def reads_sparse(schema: Schema) -> bool:
     """Whether sparse rows are read as they are, with no dense copy."""
-    return all(FAMILIES[name].is_composition for name in schema.groups)
+    return all(FAMILIES[name].takes_sparse for name in schema.groups)

@@ -134,6 +134,10 @@ class BlockSummary(Record, frozen=True):
         """What a sample's columns are checked against. Without it, only by their typicality."""
         return None
 
+    def settled(self) -> BlockSummary:
+        """In the form that is saved, without whatever might give single rows away."""
+        return self
+
     def opened(self) -> BlockSummary:
         """In the form that merges with the summary of new rows."""
         return self

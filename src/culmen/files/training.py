@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from culmen.errors import DataError
-from culmen.families.registry import CATEGORICAL, NORMAL
+from culmen.families.registry import CATEGORICAL, NORMAL, TEXT
 from culmen.files import source as files
 from culmen.files.chunk import Chunk, Origins
 from culmen.files.features import column_of, confirm, judge, pick, split_list, survey
@@ -21,12 +22,13 @@ from culmen.files.spelling import Labels, Spelling
 from culmen.tables.batch import Batch
 from culmen.tables.cells import Distinct, numbers
 from culmen.tables.convert import learn_levels
+from culmen.tables.documents import are_prose
 from culmen.tables.grouping import name_of_by
 from culmen.tables.labels import NO_WEIGHTS, check_weights, label_codes, subject_names
 from culmen.tables.roles.review import Review, review
 from culmen.tables.roles.survey import Survey
 from culmen.tables.schema import Label, Schema, find, match
-from culmen.tables.values import Columns, Values
+from culmen.tables.values import Values, of_sources
 
 SURVEY_ROWS = 20_000
 """The rows of a large table from which the kinds of its columns are settled."""
@@ -51,12 +53,16 @@ class Choices(NamedTuple):
     by: Sequence[str] = ()
     groups: str | None = None
     literal: Sequence[str] = ()
+    text: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
         """Those that may be whole column names."""
         roles = [self.target, self.weights, self.groups, *self.by]
-        return [*filter(None, roles), *split_list([*self.by, *self.features, *self.exclude])]
+        return [
+            *filter(None, roles),
+            *split_list([*self.by, *self.features, *self.exclude, *self.text]),
+        ]
 
 
 class Training:
@@ -87,6 +93,9 @@ class Training:
         self.left_out: dict[str, str] = {}
         self.numbers: list[str] = []
         self.categories: list[str] = []
+        self.texts: list[str] = pick(choices.text, names)
+        if clash := [name for name in self.texts if name in roles]:
+            raise DataError(f"{clash[0]!r} has another role, so it cannot be --text too.")
         self.coded: list[str] = []
         """The number columns that hold only a few small whole numbers."""
         self.unlabelled = 0
@@ -147,11 +156,12 @@ class Training:
             raise DataError(f"{self.target!r} is the target, so it cannot be a feature too.")
         insisted = {*_named(choices.features, names), *_named(choices.categorical, names)}
         offered = [name for name in asked or names if name not in roles and name not in excluded]
+        offered = [name for name in offered if name not in self.texts]
         verdicts = judge(survey(head, name) for name in offered)
         if not self.source.small and any(verdict.provisional for verdict in verdicts.values()):
             confirm(verdicts, head, self.source.chunks())
         for name in names:
-            if name not in roles and name not in verdicts:
+            if name not in (*roles, *self.texts) and name not in verdicts:
                 self.left_out[name] = "excluded" if name in excluded else "not in --features"
         profiles = {
             name: verdict.profile for name, verdict in verdicts.items() if not verdict.provisional
@@ -178,6 +188,14 @@ class Training:
                 self.categories.append(name)
             else:
                 self._settle_kind(head, name, verdict.profile, found)
+        if not (self.features or self.texts):  # Text is used unasked only if it is all there is.
+            unused = (name for name in self.set_aside if not profiles[name].numeric)
+            self.texts = [
+                name for name in unused if are_prose(survey(head, name).cast(pl.String).to_list())
+            ]
+            self.set_aside = [name for name in self.set_aside if name not in self.texts]
+            self.left_out = {k: why for k, why in self.left_out.items() if k not in self.texts}
+        self.features += self.texts
         if not self.features:
             reasons = [f"{name} ({reason})" for name, reason in self.left_out.items()]
             listed = f": {', '.join(reasons[:8])}. Name some with --features" if reasons else ""
@@ -192,8 +210,12 @@ class Training:
                 )
         self._settle_gap_codes(head, found, pick(choices.literal, names))
         self._naming = [name for name in self.left_out if found.roles.get(name) in _NAMING][:2]
-        self.source.note(found.notes(self.features, offered))
-        if found.subjects and not (self.groups or self.independent):
+        self.source.note(found.notes([k for k in self.features if k not in self.texts], offered))
+        if (
+            found.subjects
+            and found.subjects not in self.texts
+            and not (self.groups or self.independent)
+        ):
             self.subjects = found.subjects
             remedy = f"If they are independent, add --groups {NO_GROUPS}."
             self.source.note([f"{found.held_out_together} {remedy}"])
@@ -241,10 +263,10 @@ class Training:
 
     def _schema(self) -> Schema:
         names = (*self._by, *self.features)
-        families = tuple(
-            (CATEGORICAL if name in self._spellings else NORMAL).name for name in names
-        )
-        return Schema(names, families, {name: () for name in names if name in self._spellings})
+        special = dict.fromkeys(self._spellings, CATEGORICAL) | dict.fromkeys(self.texts, TEXT)
+        families = tuple(special.get(name, NORMAL).name for name in names)
+        levels: dict[str, tuple[str, ...]] = {name: () for name in names if name in self._spellings}
+        return Schema(names, families, levels, texts=tuple(self.texts))
 
     @property
     def grouping(self) -> bool | None:
@@ -270,17 +292,18 @@ class Training:
 
     def _values(self, chunk: Chunk) -> tuple[Schema, Values]:
         remedy = "; or leave the column out with --exclude, or make it --categorical"
-        count, arrays, levels = chunk.frame.height, [], {}
-        for name in self.schema.names:
-            if name in self._spellings:
+        count, arrays, levels, texts = chunk.frame.height, [], {}, {}
+        for j, name in enumerate(self.schema.names):
+            if name in self.texts:
+                texts[j], cells = chunk.text(name), np.empty(0)
+            elif name in self._spellings:
                 levels[name], cells = learn_levels(_spelt(self._spellings[name], chunk), name)
             else:
                 cells = numbers(chunk.numbers(name, remedy), name)
             arrays.append(
                 np.where(cells == 0, np.nan, cells) if name in self._zero_is_gap else cells
             )
-        schema = Schema(self.schema.names, self.schema.families, levels)
-        return schema, Columns.of_arrays(arrays, count)
+        return replace(self.schema, levels=levels), of_sources(arrays, count, texts)
 
     def _batch(self, chunk: Chunk, schema: Schema, values: Values) -> Batch:
         weights, subjects, count = NO_WEIGHTS, None, chunk.frame.height

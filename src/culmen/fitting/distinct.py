@@ -18,7 +18,7 @@ from culmen.families.base import ratio
 from culmen.families.registry import NORMAL
 from culmen.kernels.numbering import add_cell_hashes
 from culmen.model.summary import Summary
-from culmen.tables.batch import Batch, concatenated, conformed
+from culmen.tables.batch import Batch, concatenated, conformed, trimmed
 from culmen.tables.sampling import Draw, restored
 from culmen.tables.schema import Label, Schema
 
@@ -74,7 +74,12 @@ class Lottery:
         batch = batch.take(np.flatnonzero(batch.row_weights))
         values = conformed(batch.values, batch.schema, self.schema)
         lots = batch.codes.astype(np.uint64)
-        add_cell_hashes(values.dense(), self.terms, lots)
+        cells = values.dense()
+        for j in map(self.schema.names.index, self.schema.texts):
+            if values.documents is not None:  # A text's number differs from part to part.
+                lots += values.documents.at(cells[:, j]).hash(j).to_numpy()
+            cells[:, j] = 0.0
+        add_cell_hashes(cells, self.terms, lots)
         return replace(batch, schema=self.schema, values=values), lots
 
     def summarize(self, batch: Batch, n_jobs: int | None = None) -> Distinct:
@@ -111,7 +116,7 @@ class Distinct(NamedTuple):
         wins = ranks < lottery.sizes[codes]
         kept = wins | np.isin(lots, lottery.watched)
         weights, copies = (np.bincount(places, x)[kept] for x in (batch.weights, self.copies))
-        batch = replace(batch.take(firsts[kept]), weights=weights * 1.0)
+        batch = replace(trimmed(batch.take(firsts[kept])), weights=weights * 1.0)
         return Distinct(lottery, (batch,), lots[kept], copies), wins[kept]
 
     def sample(self) -> Batch:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from culmen.errors import DataError
+from culmen.families.recipe import Kind
 from culmen.families.registry import CATEGORICAL
 from culmen.fitting.sources import Layout, Memory, Parted, Source
 from culmen.model.training import Families, choose_families, require_columns, training_batch
@@ -42,6 +43,7 @@ def open_source(
     weights: Any = None,
     *,
     families: Families = None,
+    kind: Kind | None = None,
     like: Schema | None = None,
     by: Any = None,
     n_jobs: int | None = None,
@@ -51,12 +53,14 @@ def open_source(
         X, y, weights = in_memory(X, y, weights)
         if by is not None:
             families, by = _with_group(families, by, open_table(X).names)
-        batch = training_batch(X, y, weights, families=families, like=like, n_jobs=n_jobs)
+        batch = training_batch(
+            X, y, weights, families=families, kind=kind, like=like, n_jobs=n_jobs
+        )
         return Memory(batch, by, n_jobs)
     require_columns(head := parts.head())
     if by is not None:
         families, by = _with_group(families, by, head.names)
-    schema, guessed = (like, set()) if like else choose_families(head, families)
+    schema, guessed = (like, set()) if like else choose_families(head, families, kind)
     read = partial(training_batch, like=schema, n_jobs=parts.part_jobs)
     return parts.source(read, Layout(schema, by, guessed))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from culmen.fitting.groups import GroupTotals, Key
 from culmen.fitting.sources import Part
-from culmen.tables.batch import Batch, concatenated
+from culmen.tables.batch import Batch, concatenated, trimmed
 from culmen.tables.grouping import group_codes
 from culmen.tables.sampling import Draw, restored
 from culmen.tables.schema import Label
@@ -73,7 +73,9 @@ class Sample(NamedTuple):
         batch = concatenated(self.batches)
         codes, strata = _strata(batch, self.by)
         rows = self.draw.winners(self.lots, codes, len(strata), self.labelled)
-        return self._replace(batches=(batch.take(rows),), lots=self.lots[rows], strata=len(strata))
+        return self._replace(
+            batches=(trimmed(batch.take(rows)),), lots=self.lots[rows], strata=len(strata)
+        )
 
     def standing_for(self, totals: GroupTotals) -> Batch:
         """The rows, with weights that make each stratum as heavy as it is in the whole table."""

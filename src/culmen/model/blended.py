@@ -96,6 +96,8 @@ class TunedPlan:
         bases = [part.basis.over(self.schema, batch.schema) for part in parts]
         cells = sum(part.cells for part in parts)
         size = max(max(_PIECE_CELLS, 8 * cells) // batch.values.width, 64)
+        if not any(basis.columns for basis in bases):
+            size = max(batch.values.count, 1)
 
         def of_piece(piece: Batch) -> TunedSummary:
             each = zip(parts, bases, strict=True)
@@ -112,6 +114,7 @@ class TunedPlan:
         if summary.plain.classes != self.classes:
             raise DataError("The rows changed between the two passes over them. Fit again.")
         plain = _without_cells(_without_rare_levels(summary))
+        plain = structs.replace(plain, blocks={k: b.settled() for k, b in plain.blocks.items()})
         pairs = zip(self.blend.components, summary.components, strict=True)
         parts = tuple(part.having(found).over(self.schema, plain.schema) for part, found in pairs)
         blend = structs.replace(self.blend, components=parts, plain=plain.blocks)

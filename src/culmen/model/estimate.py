@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from culmen.errors import DataError
 from culmen.families.categorical import Categorical
+from culmen.families.normal.covariance import best_shrinkage
 from culmen.families.recipe import Recipe
-from culmen.families.registry import blocks, continuous_columns
+from culmen.families.registry import NORMAL, blocks, continuous_columns
 from culmen.families.summary import Context, Estimate
 from culmen.model import indicators
 from culmen.model.calibration import Calibration
@@ -63,6 +64,8 @@ def estimate(
     schema, classes = summary.schema, summary.classes
     priors = resolve_priors(recipe, classes, summary.counts, strict=not partial)
     reserve, summary = summary.reserve, summary.settled(n_jobs)
+    if recipe.auto_shrinkage and NORMAL.name in summary.blocks:
+        recipe = replace(recipe, shrinkage=best_shrinkage(summary.moments))
     terms: list[Term] = []
     notes: list[str] = []
     observed: dict[int, np.ndarray] = {}

@@ -13,13 +13,14 @@ from culmen.families.density import ATYPICAL
 from culmen.families.registry import composition_columns, measured_columns
 from culmen.kernels.threads import spans
 from culmen.model.decide import STATUSES, verdicts
+from culmen.model.reasons import shown, telling_words, titled
 from culmen.model.specimen import MOST_SHOWN, Candidate, Specimen
 from culmen.model.term import Term
 from culmen.tables.cells import is_a, is_gap
 from culmen.tables.convert import Mismatches, scoring_values
 from culmen.tables.frames import open_table
 from culmen.tables.schema import Label, find, match
-from culmen.tables.values import NOT_GIVEN, Columns, are_blank
+from culmen.tables.values import NOT_GIVEN, Columns, Values, are_blank
 from culmen.text.document import Section, Table
 from culmen.text.render import Printable
 from culmen.text.words import short_names
@@ -27,7 +28,7 @@ from culmen.text.words import short_names
 if TYPE_CHECKING:
     from culmen.model.model import Model
 
-BLANK = "(blank)"
+_WORDS = 10
 _CELLS = 1 << 20
 """Cells of the rows that are built from one row at a time."""
 
@@ -49,8 +50,7 @@ class Step:
 
     @property
     def title(self) -> str:
-        value = self.value if isinstance(self.value, str) else f"{self.value:.10g}"
-        return f"{self.name} = {value}"
+        return titled(self.name, self.value)
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +68,8 @@ class BayesTable(Printable):
     relative: bool
     """Whether likelihoods are weighted evidence, scaled to 1 for the best class, not densities."""
     specimen: Specimen
+    words: Sequence[tuple[str, float]] = ()
+    """Of any text, the most telling, each with its log odds for the likeliest over the next."""
 
     line_width = None
     table_indent = ""
@@ -159,6 +161,7 @@ class BayesTable(Printable):
             "expected_accuracy": self.expected_accuracy,
             "next": self.next,
             "gains": self.gains,
+            "words": dict(self.words),
         }
 
     def sections(self) -> list[Section]:
@@ -171,7 +174,15 @@ class BayesTable(Printable):
                 self._path(),
             ]
         advice = [] if self.status == "atypical" else self.specimen.advice(self.status != "no_data")
-        return [steps, [self.specimen.table()] if self.steps else [], [self.verdict, *advice]]
+        ranking: Section = [self.specimen.table()] if self.steps else []
+        return [steps, self._words(), ranking, [self.verdict, *advice]]
+
+    def _words(self) -> Section:
+        if not self.words:
+            return []
+        first, second = (candidate.label for candidate in self.ranking[:2])
+        rows = [[word, f"{odds:+.2f}"] for word, odds in self.words]
+        return [Table.of(["word", f"log odds of {first} against {second}"], rows)]
 
     def _path(self) -> Table:
         shown = np.argsort(-self.posterior, kind="stable")[:MOST_SHOWN]
@@ -182,8 +193,8 @@ class BayesTable(Printable):
         )
 
 
-def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
-    """The row's cells by the model's columns, in the order given; whether they were typed."""
+def _given(model: Model, row: Any) -> tuple[dict[int, Any], Values | None]:
+    """The row's cells by the model's columns, in the order given; the row, unless typed."""
     names = model.schema.names
     if is_a(row, "pandas", "Series"):
         row = row.to_frame().T if row.index.inferred_type == "string" else row.to_numpy()
@@ -194,33 +205,34 @@ def _given(model: Model, row: Any) -> tuple[dict[int, Any], bool]:
             if j in cells:
                 raise DataError(f"{names[j]!r} is given twice.")
             cells[j] = value
-        return cells, True
+        return cells, None
     if np.isscalar(row):
         if len(names) > 1:
             raise DataError(f"Say which measurement this is, as in {{{names[0]!r}: {row!r}}}.")
-        return {0: row}, True
+        return {0: row}, None
     if not hasattr(row, "columns") and not hasattr(row, "tocsr") and np.ndim(row) == 1:
         row = [list(row)]
     table = open_table(row)
     if table.count != 1:
         raise DataError(f"explain takes one row, not {table.count:,}.")
-    values = scoring_values(row, model.schema).dense()[0]
+    read = scoring_values(row, model.schema)
+    values = read.dense()[0]
     by_name = table.named and model.schema.named
     places = match(names, table.names) if by_name else range(len(names))
     order = sorted((place, j) for j, place in enumerate(places) if place is not None)
-    return {j: values[j] for _, j in order}, False
+    return {j: values[j] for _, j in order}, read
 
 
 def explain(model: Model, row: Any) -> BayesTable:
     """Explain a mapping of measurements, a row of a frame, or a sequence in the model's order."""
     schema = model.schema
-    (cells, typed), tallies = _given(model, row), set(composition_columns(schema))
-    if typed:
+    (cells, read), tallies = _given(model, row), set(composition_columns(schema))
+    if read is None:
         raw = np.full((1, len(schema.names)), None, object)
         for j, value in cells.items():
             raw[0, j] = None if is_gap(value) else value
         noted = Mismatches()
-        values = scoring_values(raw, schema, noted).dense()[0]
+        values = (read := scoring_values(raw, schema, noted)).dense()[0]
         values[[j for j in range(len(values)) if j not in cells]] = NOT_GIVEN
         if not cells.keys().isdisjoint(tallies):
             # Whoever lists the words of a message means that the others do not occur.
@@ -230,7 +242,7 @@ def explain(model: Model, row: Any) -> BayesTable:
     else:
         values = np.full(len(schema.names), NOT_GIVEN)
         values[list(cells)] = list(cells.values())
-    whole = Columns.of_matrix(values[None])
+    whole = Columns.of_matrix(values[None], read.documents)
     told = values == values
     told[model.telling] |= are_blank(values[model.telling]) & model.has_data(whole)
     order = [j for j in cells if told[j] and (values[j] or j not in tallies)]
@@ -246,24 +258,33 @@ def explain(model: Model, row: Any) -> BayesTable:
     blank = np.where(np.isin(np.arange(len(values)), list(tallies)), values * 0, NOT_GIVEN)
     for start, stop in spans(len(order), max(1, _CELLS // len(values))):
         # Row i holds the first i + 1 measurements, and nothing for the rest.
-        rows = Columns.of_matrix(np.where(rank <= np.arange(start, stop)[:, None], values, blank))
+        first_few = np.where(rank <= np.arange(start, stop)[:, None], values, blank)
+        rows = Columns.of_matrix(first_few, whole.documents)
         scored = zip(
             order[start:stop], model.log_likelihood(rows), model.posterior(rows), strict=True
         )
         for j, after, posterior in scored:
             name, change = schema.names[j], after - before
-            value = _shown(float(values[j]), schema.levels.get(name))
+            value = shown(whole, schema, j)[0]
             steps.append(Step(name, value, prior, change - relative * change.max(), posterior))
             prior, before = posterior, after
-    culprits = out_of_line(model, values) if status == "atypical" else ()
+    culprits: tuple[str, ...] = ()
+    if status == "atypical":
+        culprits = out_of_line(
+            model, np.where(np.isin(schema.names, schema.texts), NOT_GIVEN, values)
+        )
+    texts = telling_words(model, whole, _WORDS).values() if schema.texts else ()
+    words = sorted((pair for rows in texts for pair in rows[0]), key=lambda pair: -abs(pair[1]))
     fit = status, float(typicality), culprits
     return BayesTable(
-        model.classes, model.priors, tuple(steps), *fit, relative, Specimen(model, values)
+        model.classes,
+        model.priors,
+        tuple(steps),
+        *fit,
+        relative,
+        Specimen(model, whole),
+        words[:_WORDS],
     )
-
-
-def _shown(value: float, levels: Sequence[str] | None) -> float | str:
-    return BLANK if value != value else value if levels is None else levels[int(value)]
 
 
 def _is_weighted(term: Term) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from culmen.expr import graph as g
 from culmen.expr.graph import Cells, Node, Value
+from culmen.expr.matrices import softmax
 from culmen.expr.tails import fisher, log_tail
 from culmen.families.registry import composition_columns, family_of
 from culmen.model.model import Model
@@ -27,13 +28,9 @@ class Expression:
             measured = g.smallest([self.has_data(), 1.0])
             scores = [score * measured for score in scores]
         possible = np.flatnonzero(self.model.priors > 0).tolist()
-        # The largest likelihood comes off first, or far rows would round the prior away.
-        top = g.largest(scores[c] for c in possible)
-        joint = {c: scores[c] - top + log_priors[c] for c in possible}
-        best = g.largest(joint.values())
-        odds = {c: g.exp_or_zero(joint[c] - best) for c in possible}
-        evidence = g.total(odds.values())
-        return [odds[c] / evidence if c in odds else 0.0 for c in range(len(scores))]
+        found = softmax([scores[c] for c in possible], [log_priors[c] for c in possible])
+        chances = dict(zip(possible, found, strict=True))
+        return [chances.get(c, 0.0) for c in range(len(scores))]
 
     def faults(self) -> dict[int, Value]:
         """For each number column in use, 1 if its cell is one that Python refuses, and else 0."""

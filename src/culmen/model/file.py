@@ -16,7 +16,14 @@ from culmen.atomic import replacing
 from culmen.errors import DataError, listing
 from culmen.families.base import expect
 from culmen.families.recipe import Kind
-from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL, AnySummary, family_of
+from culmen.families.registry import (
+    FAMILIES,
+    NORMAL,
+    TEXT,
+    AnySummary,
+    families_of,
+    family_of,
+)
 from culmen.model import indicators
 from culmen.model.calibration import MARKS, Calibration, Tallies
 from culmen.model.extent import Extent, by_name
@@ -213,8 +220,12 @@ def _check(model: Model) -> None:
             or name not in schema.levels
         ):
             raise ValueError("`indicators` must list the levels of a linear model's categories")
-    if recipe.kind != "naive" and not schema.groups.keys() <= {NORMAL.name, CATEGORICAL.name}:
-        raise ValueError("only the naive model has families of its own")
+    if not schema.groups.keys() <= set(families_of(recipe.kind)):
+        raise ValueError("the model has a family that its kind cannot")
+    if schema.texts != tuple(schema.names[j] for j in TEXT.columns(schema)):
+        raise ValueError("`texts` must list the text columns")
+    if set(model.weightless) & set(model.classes):
+        raise ValueError("a class with no weight cannot have been learnt")
     if model.learned is not None:
         _check_summaries(model, model.learned, recipe.kind)
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 20, 500, 6_000
 """Simulated rows are as many as hold so many cells and scores, within these bounds."""
 _REFITS = 12
+_HELPINGS = 6
+"""The most times that a first helping of errors costs what a second does."""
 _TRIALS, _MOST_TRIED = 400, 100
 """Values that are drawn for each unmeasured column, and the most columns that are scored so."""
 _LEAST_STRETCH, _STEEPNESS, _OVERSTATED, _FADING = 0.1, 4.0, 0.17, 0.6
@@ -72,7 +74,9 @@ def _without_luck(model: Model, rows: Columns, codes: np.ndarray) -> tuple[_Curv
     draws = Draws(model, 0.95, np.flatnonzero(~rows.absent)).refits(_REFITS)
     blurred = np.mean([draw.likeliest(rows) == codes for draw in draws])
     kept = min(max(curve.stretch(float(blurred)), 0.5), 1.0)
-    return curve, max(2 - kept**-2, 0.0)
+    # With a few discrete columns the curve is all steps, and a slight loss must not undo the rest.
+    least = curve.stretch(curve.at(1.0) - _HELPINGS * max(curve.at(1.0) - blurred, 0.0))
+    return curve, max(2 - kept**-2, least)
 
 
 def expected_accuracy(model: Model, measured: np.ndarray) -> float:
@@ -80,6 +84,10 @@ def expected_accuracy(model: Model, measured: np.ndarray) -> float:
     measured = np.intersect1d(measured, model.used)
     if not len(measured):
         return float(model.priors.max())
+    if any(model.schema.names[j] in model.schema.texts for j in measured):
+        # No text is simulated, so only the rows that were held out can say.
+        held = _held_out_accuracy(model) if len(measured) == len(model.used) else None
+        return np.nan if held is None else held
     guess, found = float(model.priors.max()), _simulated_accuracy(model, measured)
     if model.size:  # Its classes may lie closer than the shared rule's, and its cut may be off.
         found = guess + (found - guess) * min(model.size.weight, 1.0) ** _FADING
@@ -126,12 +134,13 @@ def entropy(chances: np.ndarray) -> np.ndarray:
     return np.asarray(-(chances * np.log2(np.maximum(chances, 1e-300))).sum(axis=-1))
 
 
-def gains(model: Model, row: np.ndarray) -> dict[str, float]:
+def gains(model: Model, given: Columns) -> dict[str, float]:
     """By unmeasured column, the bits of doubt that it is expected to remove; the most first."""
+    row = given.dense()[0]
     lacking = np.setdiff1d(model.used[np.isnan(row[model.used])], composition_columns(model.schema))
     if not len(lacking):
         return {}
-    now = model.posterior(Columns.of_matrix(row[None]))[0]
+    now = model.posterior(given)[0]
     # Rivals of a likely class are drawn more often than their due, since they hold the doubt.
     codes = _evenly(np.sqrt(now) / np.sqrt(now).sum(), _TRIALS)
     weights = (now / np.maximum(np.bincount(codes, minlength=len(now)), 1))[codes]
@@ -143,7 +152,8 @@ def gains(model: Model, row: np.ndarray) -> dict[str, float]:
         cells[:, lacking] = drawn[:, lacking]
         found = {}
         for j in _promising(drawn, codes, lacking).tolist():
-            after = model.posterior(Columns.of_matrix(cells).without(lacking[lacking != j]))
+            rows = Columns.of_matrix(cells, given.documents)
+            after = model.posterior(rows.without(lacking[lacking != j]))
             # The mean divergence from `now` is the same gain, and is never below 0.
             moved = -(after * np.log2(np.maximum(now, 1e-300))).sum(axis=1) - entropy(after)
             found[model.schema.names[j]] = min(np.average(moved, weights=weights), entropy(now))

@@ -94,9 +94,9 @@ class Grouped(Record, frozen=True):
         # Columns without names are found by position, so none may be dropped.
         names = tuple(name for name in self.columns if name in families or not named)
         ordered = {name: tuple(sorted(known)) for name, known in levels.items()}
-        return Schema(
-            names, tuple(families.get(name, NORMAL.name) for name in names), ordered, named
-        )
+        kinds = tuple(families.get(name, NORMAL.name) for name in names)
+        texts = {name for model in self.models for name in model.schema.texts}
+        return Schema(names, kinds, ordered, named, (), tuple(n for n in names if n in texts))
 
     def places(self, model: Model) -> np.ndarray:
         """Where one group's classes are among `classes`."""
@@ -155,6 +155,26 @@ class Grouped(Record, frozen=True):
         """As (rows, classes, 2), laid out as `posterior` is."""
         check_level(level)
         return self._table(values, lambda model, part: model.intervals(part, level, n_jobs), 2)
+
+    def contributions(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        """By the columns of `schema`, and otherwise laid out as `posterior` is."""
+
+        def of_group(model: Model, part: Values) -> np.ndarray:
+            found = np.zeros((part.count, len(model.classes), values.width))
+            places = [self.schema.names.index(name) for name in model.schema.names]
+            found[:, :, places] = model.contributions(part, n_jobs).transpose(0, 2, 1)
+            return found
+
+        return self._table(values, of_group, values.width).transpose(0, 2, 1)
+
+    def reasons(self, values: Values, count: int) -> np.ndarray:
+        out = np.full((values.count, count), None, object)
+
+        def fill(model: Model, rows: np.ndarray, part: Values) -> None:
+            out[rows] = model.reasons(part, count)
+
+        self._each(values, fill)
+        return out
 
     def likeliest(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
         """The index of each row's most probable class, or -1 for an unseen group."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
@@ -25,12 +25,14 @@ from culmen.kernels.lanes import WIDTH
 from culmen.kernels.threads import spans, spread
 from culmen.model.calibration import Calibration
 from culmen.model.components.blend import Blend
+from culmen.model.contributions import contributions
 from culmen.model.decide import decision_table, verdicts
 from culmen.model.explain import BayesTable, explain
 from culmen.model.extent import Extent
 from culmen.model.faults import find_fault
 from culmen.model.indicators import Indicators
 from culmen.model.posterior import Draws
+from culmen.model.reasons import reasons
 from culmen.model.recipe import resolve_priors, set_priors
 from culmen.model.size import Size
 from culmen.model.summary import Summary
@@ -38,7 +40,7 @@ from culmen.model.term import Term, blank_columns
 from culmen.model.transforms import UNCHANGED, Power
 from culmen.tables.batch import widened
 from culmen.tables.schema import Label, Record, Schema
-from culmen.tables.values import NOT_GIVEN, Columns, SparseRows, Values
+from culmen.tables.values import NOT_GIVEN, Columns, SparseRows, Values, as_columns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -83,6 +85,8 @@ class Model(Record, frozen=True):
     """What a default model's terms follow from. A file holds this in their place."""
     size: Size | None = None
     """For a group that borrows its rule. A file holds this in place of its terms."""
+    weightless: tuple[Label, ...] = ()
+    """Classes whose rows all weighed 0. An estimator lists them, as scikit-learn expects."""
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -277,6 +281,12 @@ class Model(Record, frozen=True):
         found = verdicts(self, values, certainty, n_jobs)
         return decision_table(self.classes, found, costs, self.priors > 0)
 
+    def contributions(self, values: Values, n_jobs: int | None = None) -> np.ndarray:
+        return contributions(self, values, n_jobs)
+
+    def reasons(self, values: Values, count: int) -> np.ndarray:
+        return reasons(self, values, count)
+
     def explain(self, row: Any) -> BayesTable:
         return explain(self, row)
 
@@ -310,7 +320,9 @@ class Model(Record, frozen=True):
         """Call `fill` on each chunk of rows, in parallel; name any cell that a kernel refuses."""
         if values.width != len(self.schema.names):
             raise ValueError("The values do not match the model's schema.")
-        size = self._chunk_rows[isinstance(values, SparseRows)]
+        size = self._chunk_rows[sparse := isinstance(values, SparseRows)]
+        if sparse and not reads_sparse(self.schema):
+            fill = partial(_densely, fill)
         try:
             if 0 < values.count <= size:
                 fill(values, slice(None))
@@ -331,7 +343,9 @@ class Model(Record, frozen=True):
             raise BadCell
         if self.telling and not (measured := self.has_data(values)).all():
             # Nothing was measured in such a row, and its blanks say no more than that.
-            values = Columns.of_matrix(np.where(measured[:, None], values.dense(), NOT_GIVEN))
+            values = Columns.of_matrix(
+                np.where(measured[:, None], values.dense(), NOT_GIVEN), values.documents
+            )
         if not self.unmeasured:
             return self._sum_terms(values, relative)
         later = [np.array(group.columns) for group in self.unmeasured]
@@ -406,3 +420,7 @@ class Model(Record, frozen=True):
             return parts[0][0] if parts else np.ones((len(self.classes), values.count))
         logs = sum(np.log(np.maximum(tails, 1e-300)) for tails, _ in parts)
         return fisher(np.asarray(logs), np.sum([measured for _, measured in parts], axis=0))
+
+
+def _densely(fill: Callable[[Values, slice], None], part: Values, rows: slice) -> None:
+    fill(as_columns(part), rows)

@@ -18,7 +18,7 @@ def make_recipe(
     *,
     priors: Any = None,
     estimate: str = "unbiased",
-    shrinkage: float = 0.0,
+    shrinkage: float | str = 0.0,
     pooling: float = 0.0,
     smoothing: float = 1.0,
     random_state: Any = 0,
@@ -27,9 +27,12 @@ def make_recipe(
         raise DataError(
             f"estimate must be one of {listing(get_args(Estimator))}, not {estimate!r}."
         )
+    # Until rows settle it, it is only known to be some.
+    auto, shrinkage = (True, 0.5) if str(shrinkage) == "auto" else (False, shrinkage)
     for name, value in [("shrinkage", shrinkage), ("pooling", pooling)]:
         if not isinstance(value, Real) or not 0 <= value <= 1:
-            raise DataError(f"{name} must be a number from 0 to 1, not {value!r}.")
+            also = ", or 'auto'" if name == "shrinkage" else ""
+            raise DataError(f"{name} must be a number from 0 to 1{also}, not {value!r}.")
     if not isinstance(smoothing, Real) or not 0 <= smoothing < np.inf:
         raise DataError(f"smoothing must be a number, 0 or more, not {smoothing!r}.")
     if not isinstance(random_state, Integral):
@@ -39,7 +42,7 @@ def make_recipe(
     numbers = float(shrinkage), float(pooling), float(smoothing)
     # A grid of settings gives NumPy's own strings, which a model file cannot hold.
     plain = cast(Estimator, str(estimate))
-    return set_priors(Recipe(kind, plain, *numbers, int(random_state)), priors)
+    return set_priors(Recipe(kind, plain, *numbers, int(random_state), auto_shrinkage=auto), priors)
 
 
 def set_priors(recipe: Recipe, priors: Any) -> Recipe:

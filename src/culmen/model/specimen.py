@@ -38,10 +38,10 @@ class Candidate(NamedTuple):
 
 
 class Specimen:
-    """`cells` are a row as the model takes it."""
+    """One row, as the model takes it."""
 
-    def __init__(self, model: Model, cells: np.ndarray) -> None:
-        self.model, self.cells = model, cells
+    def __init__(self, model: Model, row: Columns) -> None:
+        self.model, self.row, self.cells = model, row, row.dense()[0]
 
     @cached_property
     def _given(self) -> np.ndarray:
@@ -51,7 +51,7 @@ class Specimen:
 
     @cached_property
     def ranking(self) -> tuple[Candidate, ...]:
-        model, rows = self.model, Columns.of_matrix(self.cells[None])
+        model, rows = self.model, self.row
         rows = rows.without(np.setdiff1d(np.arange(rows.width), self._given))
         chances, (low, high) = model.posterior(rows)[0], model.intervals(rows, LEVEL)[0].T
         figures = chances, low, high, describe.distances(model, rows)[0], model.typicality(rows)[0]
@@ -64,7 +64,7 @@ class Specimen:
 
     @cached_property
     def gains(self) -> dict[str, float]:
-        return foresight.gains(self.model, self.cells)
+        return foresight.gains(self.model, self.row)
 
     def table(self) -> Table:
         rows = [
@@ -84,7 +84,7 @@ class Specimen:
 
     def advice(self, has_data: bool) -> Section:
         words: Section = []
-        if has_data:
+        if has_data and self.expected_accuracy == self.expected_accuracy:
             often = min(round(100 * self.expected_accuracy), 99)
             words.append(
                 f"A row with just these measurements is called right about {often}% of the time."

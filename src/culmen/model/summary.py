@@ -155,7 +155,8 @@ class Summary(Record, frozen=True):
     def settled(self, n_jobs: int | None = None) -> Summary:
         """With EM run, so that it holds moments and no rows, nor their extremes."""
         block = self.open_moments
-        summary = replace(self, reserve=None)
+        kept = {family: part.settled() for family, part in self.blocks.items()}
+        summary = replace(self, blocks=kept, reserve=None)
         summary = summary if block is None else summary.with_moments(block.settle(n_jobs))
         if not (width := (bounds := summary._bounds()).shape[1]):
             return summary

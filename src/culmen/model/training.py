@@ -7,18 +7,25 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from culmen.errors import DataError
+from culmen import limits
+from culmen.errors import DataError, listing, warn
 from culmen.families.family import Family
-from culmen.families.registry import CATEGORICAL, FAMILIES, NORMAL
+from culmen.families.recipe import Kind
+from culmen.families.registry import CATEGORICAL, FAMILIES, MULTINOMIAL, NORMAL, TEXT, families_of
 from culmen.tables import cells
 from culmen.tables.batch import Batch
 from culmen.tables.convert import training_values
+from culmen.tables.documents import are_prose
 from culmen.tables.frames import Table, open_table
 from culmen.tables.labels import check_weights, encode_labels
 from culmen.tables.schema import Schema, find
-from culmen.tables.values import SparseRows
+from culmen.tables.values import SparseRows, as_columns
 
 Families: TypeAlias = str | Mapping[Any, str] | None
+
+_JUDGED = 200
+_DENSE_COLUMNS = 300
+"""Past this, the default model takes a sparse table with no negative value for counts of words."""
 
 
 def training_batch(
@@ -27,6 +34,7 @@ def training_batch(
     weights: Any = None,
     *,
     families: Families = None,
+    kind: Kind | None = None,
     like: Schema | None = None,
     n_jobs: int | None = None,
 ) -> Batch:
@@ -38,8 +46,14 @@ def training_batch(
     classes, codes = encode_labels(y, n_jobs)
     if len(codes) != table.count:
         raise DataError(f"There are {table.count:,} rows but {len(codes):,} labels.")
-    schema, guessed = (like, set()) if like else choose_families(table, families)
+    schema, guessed = (like, set()) if like else choose_families(table, families, kind)
     schema, values = training_values(table, schema, guessed, n_jobs)
+    if isinstance(values, SparseRows) and NORMAL.columns(schema):
+        remedy = "Use fewer rows, or NaiveBayes(families='bernoulli')."
+        limits.require(
+            values.count * values.width, limits.TABLE_CELLS, "cells to make dense", remedy
+        )
+        values = as_columns(values)
     return Batch(schema, values, classes, codes, check_weights(weights, table.count))
 
 
@@ -49,34 +63,61 @@ def require_columns(table: Table) -> None:
         raise DataError(f"The table has {shape} while a minimum of 1 is required.")
 
 
-def choose_families(table: Table, asked: Families) -> tuple[Schema, set[str]]:
-    """A schema with no levels yet, and the text that was merely assumed to be categories."""
+def choose_families(
+    table: Table, asked: Families, kind: Kind | None = None
+) -> tuple[Schema, set[str]]:
+    """A schema with no levels yet, and the strings that were merely assumed to be categories."""
     if not isinstance(asked, str | Mapping | None):
         raise DataError("families must be one family's name, or map columns to such names.")
     usual = _family(asked) if isinstance(asked, str) else NORMAL
     given = _by_column(table, asked) if isinstance(asked, Mapping) else {}
-    if isinstance(table.numbers, SparseRows) and not usual.support.discrete:
-        raise DataError(
-            "A sparse matrix is taken as counts: use NaiveBayes(families='multinomial'). "
-            "If it holds measurements, pass X.toarray()."
-        )
-    guessed = set()
+    if isinstance(table.numbers, SparseRows):
+        usual = _of_sparse(table.numbers, usual, kind if asked is None else None)
+    guessed, dates = set(), []
     if table.numbers is None and not isinstance(asked, str):
         for j, name in enumerate(table.names):
-            kind = "number" if j in given else cells.kind_of(table.column(j))
-            if kind == "other":
+            holds = "number" if j in given else cells.kind_of(table.column(j))
+            if holds == "other" and table.named and cells.holds_dates(table.column(j)):
+                dates.append(name)
+            elif holds == "other":
                 raise cells.unusable(table.column(j), name)
-            if kind != "number":
+            elif holds != "number":
                 given[j] = CATEGORICAL
-            if kind == "text":
-                guessed.add(name)
-    if not given and not usual.has_levels:
+                guessed |= {name} if holds == "strings" else set()
+    kept = _without(table, dates) if dates else range(len(table.names))
+    alone = len(kept) == len(guessed) == 1 and kind and TEXT.name in families_of(kind)
+    if alone and are_prose(cells.as_strings(table.column(kept[0])[:_JUDGED]).to_list()):
+        given[kept[0]], guessed = TEXT, set()
+    if kind and (barred := {f.name for f in (usual, *given.values())} - {*families_of(kind)}):
+        raise DataError(f"Only NaiveBayes takes the family {listing(sorted(barred))}.")
+    if not (given or dates or usual.has_levels):
         return usual.schema(table.names, table.named), guessed
-    chosen = [given.get(j, usual) for j in range(len(table.names))]
-    levels: dict[str, tuple[str, ...]] = {
-        name: () for name, family in zip(table.names, chosen, strict=True) if family.has_levels
-    }
-    return Schema(table.names, tuple(f.name for f in chosen), levels, table.named), guessed
+    chosen = {table.names[j]: given.get(j, usual) for j in kept}
+    levels: dict[str, tuple[str, ...]] = {k: () for k, f in chosen.items() if f.has_levels}
+    texts = tuple(name for name, family in chosen.items() if family.is_text)
+    families = tuple(family.name for family in chosen.values())
+    return Schema(tuple(chosen), families, levels, table.named, (), texts), guessed
+
+
+def _of_sparse(rows: SparseRows, usual: Family, kind: Kind | None) -> Family:
+    if kind == "auto":
+        counts = rows.width > _DENSE_COLUMNS and not (rows.csr()[2] < 0).any()
+        return MULTINOMIAL if counts else NORMAL
+    if not usual.support.discrete:
+        raise DataError(
+            "A sparse matrix is taken as counts: use NaiveBayes(families='multinomial'), or "
+            "BayesClassifier(). If it holds measurements, pass X.toarray()."
+        )
+    return usual
+
+
+def _without(table: Table, dates: list[str]) -> list[int]:
+    """The places of the other columns."""
+    remedy = "To use one, turn it into numbers, such as the day of the year."
+    if len(dates) == len(table.names):
+        raise DataError(f"No column is left to learn from: all are dates. {remedy}")
+    warn(f"Left out, since it holds dates or times: {listing(dates)}. {remedy}")
+    return [j for j, name in enumerate(table.names) if name not in dates]
 
 
 def _family(name: Any) -> Family:

@@ -11,10 +11,10 @@ import numpy as np
 from culmen.errors import listing
 from culmen.families.base import ratio
 from culmen.families.normal.independent import ColumnMoments
-from culmen.families.registry import NORMAL
+from culmen.families.registry import NORMAL, composition_columns
 from culmen.tables.batch import Batch
 from culmen.tables.schema import Label
-from culmen.tables.values import NOT_GIVEN, Columns, as_columns
+from culmen.tables.values import NOT_GIVEN, Columns, SparseRows, as_columns
 
 FEWEST_KEPT = 3
 """Rows without which a category is not kept, since it may be somebody's name, nor an exact mean."""
@@ -43,7 +43,8 @@ class Veil(NamedTuple):
         classes, codes = len(sample.classes), sample.codes
         scarce = np.bincount(codes, minlength=classes) < FEWEST_KEPT
         shifts = np.zeros((classes, sample.values.width))
-        shifts[np.ix_(scarce, np.array(sample.schema.categories, np.intp))] = np.nan
+        unblurred = [*sample.schema.categories, *composition_columns(sample.schema)]
+        shifts[np.ix_(scarce, np.array(unblurred, np.intp))] = np.nan
         if numeric := list(NORMAL.columns(sample.schema)):
             numbers = as_columns(sample.select(numeric).values)
             moments = ColumnMoments.of_rows(numbers, codes, np.empty(0), classes)
@@ -64,10 +65,13 @@ class Veil(NamedTuple):
         codes = batch.with_classes(self.classes).codes
         if not len(rows := np.flatnonzero(codes >= 0)):
             return batch
+        if isinstance(batch.values, SparseRows):  # Counts cannot be blurred, so they are left out.
+            counts = batch.values.matrix().multiply((codes < 0)[:, None] * 1.0)
+            return replace(batch, values=SparseRows(counts.tocsr()))
         cells, shifts = batch.values.dense(), self.shifts[codes[rows]]
         moved = np.where(np.isnan(cells[rows]), cells[rows], cells[rows] + shifts)
         cells[rows] = np.where(np.isnan(shifts), NOT_GIVEN, moved)
-        return replace(batch, values=Columns.of_matrix(cells))
+        return replace(batch, values=Columns.of_matrix(cells, batch.values.documents))
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -86,6 +86,7 @@ def densities(
     subject = Subject(model, X, y, classes, column, colors=colors)
     if (j := subject.only_column(numeric=False)) is None:
         j = (subject.ranked_columns() or subject.ranked_categories() or [0])[0]
+        subject.column(j, numeric=False)
     new = subject.points(point, [j])[:, 0]
     if not subject.is_numeric(j):
         return _levels(subject, j, new, ax)

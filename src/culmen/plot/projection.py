@@ -11,7 +11,8 @@ from culmen.errors import DataError
 from culmen.families.recipe import Recipe
 from culmen.families.registry import NORMAL
 from culmen.fitting.plan import learn
-from culmen.model.explain import BLANK, BayesTable
+from culmen.model.explain import BayesTable
+from culmen.model.reasons import BLANK
 from culmen.plot import points, style
 from culmen.plot.curves import bin_edges, histogram
 from culmen.plot.planes import scatter

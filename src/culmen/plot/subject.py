@@ -147,7 +147,7 @@ class Subject:
         return holding(extent(rows[:, j], codes, 0.11), new)
 
     def is_numeric(self, j: int) -> bool:
-        return self.names[j] not in self.model.schema.levels
+        return self.model.schema.is_number(self.names[j])
 
     def support(self, j: int) -> Support:
         return family_of(self.model.schema, j).support
@@ -155,6 +155,8 @@ class Subject:
     def column(self, key: Any, numeric: bool = True) -> int:
         """The column that the user named, or gave by position."""
         j = column_place(key, self.names)
+        if self.names[j] in self.model.schema.texts:
+            raise DataError(f"{self.names[j]!r} holds text, of which there is no picture.")
         if numeric and not self.is_numeric(j):
             raise DataError(f"{self.names[j]!r} holds categories: use plot.densities for it.")
         return j
@@ -253,7 +255,7 @@ class Subject:
             # Less one row a level, or an identifier would win.
             return float((table.max(axis=1) - 1).sum())
 
-        columns = [j for j in self.model.used.tolist() if not self.is_numeric(j)]
+        columns = [j for j in self.model.used.tolist() if j in self.model.schema.categories]
         return sorted(columns, key=telling, reverse=True)
 
     def entries(self, lined: bool = False) -> list[style.Entry]:

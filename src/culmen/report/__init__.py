@@ -53,6 +53,7 @@ def write_report(
         Chapter("picture", "The classes", [*embedded(pictures.main(result)), *others]),
         Chapter("performance", "Held-out performance", performance.held_out(result)),
         Chapter("measurements", "Measurements and separation", data.measurements(result)),
+        Chapter("importance", "What each column is worth", performance.importance(result)),
         Chapter("checks", "Checks", checks.checks(result)),
         Chapter("canonical", "Canonical analysis", checks.canonical(result)),
         Chapter("learning", "Would more labels help?", performance.learning(result)),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from culmen.errors import DataError
 from culmen.export import TooLarge
 from culmen.export.javascript import to_javascript
 from culmen.families.registry import family_of
@@ -26,7 +27,7 @@ def calculator(fitted: Fitted) -> list[Part]:
     models = tuple(fitted.members.values())
     try:
         scorers = _scorers(models)
-    except TooLarge as error:
+    except DataError as error:
         return [(f"This page has no calculator. {error}")]
     slots = {label: c for c, label in enumerate(fitted.classes)}
     return [

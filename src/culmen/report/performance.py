@@ -144,3 +144,25 @@ def learning(result: Study) -> list[Part]:
     if (curve := result.learning_curve) is None:
         return []
     return [curve.advice, *embedded(pictures.learning(result)), curve.shown()]
+
+
+def importance(result: Study) -> list[Part]:
+    if len(result.worths) < 2:
+        return []
+    rows = [
+        [name, f"{rise:.3f} ± {error:.3f}", f"{100 * lost:.1f}", f"{alone:.3f}"]
+        for name, rise, error, lost, alone in result.worths[:MOST_ROWS]
+    ]
+    head = [
+        "Column",
+        "Log loss added without it",
+        "Points of accuracy lost",
+        "Log loss saved alone",
+    ]
+    about = (
+        "On held-out rows, with the column left unmeasured and no refitting; ± is a standard "
+        "error. A column that others can stand in for costs little to lose, and yet may be worth "
+        "much alone."
+    )
+    table = Table(head, "lrrr", rows, len(result.worths), rest=rest("importance"))
+    return [table, Styled(about, "soft")]

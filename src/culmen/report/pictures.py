@@ -62,7 +62,8 @@ def _main_pictures(view: View, grouped: bool) -> list[Drawing]:
         caption = "Bars show each level's share of a class, and markers the model's chances."
         if len(subject.shown) > CROWD:
             caption = "Each level's share of a class."
-        columns = subject.ranked_categories()[: 1 if grouped else 2] or [0]
+        first = [] if subject.model.schema.texts else [0]
+        columns = subject.ranked_categories()[: 1 if grouped else 2] or first
         return [_densities(view, j, caption) for j in columns]
     model, common = subject.model, subject.common_columns()
     if len(common) == 1:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from culmen.families.recipe import Recipe
 from culmen.fitting.borrowing.rule import Table, shared_rule
-from culmen.model.recipe import set_priors
 from culmen.study.folds import Design, deal
-from culmen.study.held_out import FOLDS, TUNED_FOLDS, require_units
-from culmen.tables.batch import Batch, compact, conformed, members
+from culmen.study.held_out import FOLDS, TUNED_FOLDS, refitted, require_units, with_priors_of
+from culmen.tables.batch import Batch, compact, conformed, members, widened
 
 
 class HeldOutGroups(NamedTuple):
@@ -29,7 +29,9 @@ def held_out_groups(table: Table, recipe: Recipe, design: Design) -> HeldOutGrou
     require_units(batch, design)
     out, folds = np.zeros((batch.values.count, len(batch.classes))), 0
     for train, rows, share in deal(batch, design, count):
-        out[rows] += share[:, None] * refitted_groups(table, train, rows, recipe, design)
+        out[rows] += share[:, None] * refitted_groups(table, train, rows, recipe, design)(
+            batch.take(rows)
+        )
         folds += 1
     out[batch.row_weights == 0] = np.nan
     of_units = "" if design.units is None else f" of {design.units.name}"
@@ -46,24 +48,28 @@ def _by_group(table: Table, recipe: Recipe, design: Design, count: int) -> np.nd
     for fold in range(min(count, len(order))):
         rows = np.flatnonzero(np.isin(table.groups, order[fold::count]) & labelled)
         if (train := batch.hide(rows)).class_weights().all():
-            out[rows] = refitted_groups(table, train, rows, recipe, design)
+            out[rows] = refitted_groups(table, train, rows, recipe, design)(batch.take(rows))
     return None if np.isnan(out).all() else out
 
 
 def refitted_groups(
     table: Table, train: Batch, rows: np.ndarray, recipe: Recipe, design: Design
-) -> np.ndarray:
-    """Score some rows by a new fit to `train`. A class that it lacks has probability 0."""
-    out = np.zeros((len(rows), len(train.classes)))
-    train, present = compact(train)
-    if len(present) < 2:
-        out[:, present] = 1.0
-        return out
-    priors, table = design.priors[present], table._replace(batch=train)
-    recipe = set_priors(recipe, priors if priors.any() else "uniform")
+) -> Callable[[Batch], np.ndarray]:
+    """As `refitted`. The batch to score has a row for each of the table's `rows`."""
+    classes, table = train.classes, table._replace(batch=compact(train)[0])
+    if len(present := table.batch.classes) < 2:
+        return refitted(train, recipe, design)
+    recipe = with_priors_of(design, recipe, classes, present)
     models = shared_rule(table, table.sizing(), recipe, design.n_jobs)[1]
-    for key, places in zip(table.keys, members(table.groups[rows], len(table.keys)), strict=True):
-        if len(places):
-            values = conformed(train.values.take(rows[places]), train.schema, models[key].schema)
-            out[np.ix_(places, present)] = models[key].posterior(values, n_jobs=design.n_jobs)
-    return out
+
+    def score(tested: Batch) -> np.ndarray:
+        out = np.zeros((len(rows), len(present)))
+        for key, places in zip(
+            table.keys, members(table.groups[rows], len(table.keys)), strict=True
+        ):
+            if len(places):
+                values = conformed(tested.values.take(places), tested.schema, models[key].schema)
+                out[places] = models[key].posterior(values, n_jobs=design.n_jobs)
+        return widened(out, present, classes)
+
+    return score

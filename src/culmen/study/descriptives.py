@@ -48,7 +48,7 @@ def rows_of(batch: Batch, sample_of: float | None) -> Batch:
 
 
 def number_columns(batch: Batch) -> list[int]:
-    return [j for j, name in enumerate(batch.schema.names) if name not in batch.schema.levels]
+    return [j for j, name in enumerate(batch.schema.names) if batch.schema.is_number(name)]
 
 
 def measurement_columns(batch: Batch) -> dict[str, object]:

@@ -10,6 +10,7 @@ import polars as pl
 
 from culmen.study import descriptives
 from culmen.study.checks import Check
+from culmen.study.importance import Worth
 from culmen.tables.batch import Batch
 
 if TYPE_CHECKING:
@@ -56,6 +57,11 @@ def checks(study: Study) -> pl.DataFrame:
         return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
 
     return by_group(study, table)
+
+
+def importance(study: Study) -> pl.DataFrame:
+    schema = {name: pl.String if name == "column" else pl.Float64 for name in Worth._fields}
+    return pl.DataFrame(study.worths, schema, orient="row")
 
 
 def suspects(study: Study) -> pl.DataFrame:
@@ -114,6 +120,7 @@ def named(study: Study) -> Iterator[tuple[str, pl.DataFrame]]:
     if study.parts:
         yield "per_class_by_group", by_group(study, lambda part: part.scores.per_class)
         yield "coverage_by_group", by_group(study, lambda part: part.scores.coverage)
+    yield "importance", importance(study)
     yield "checks", checks(study)
     yield "canonical_functions", canonical("functions")
     yield "canonical_coefficients", canonical("coefficients")
@@ -140,6 +147,7 @@ def to_dict(study: Study) -> dict[str, Any]:
         "sample_of": study.sample_of,
         "notes": list(study.notes),
         "suspects": suspects(study).to_dicts(),
+        "importance": importance(study).to_dicts(),
         "checks": checks(study).to_dicts(),
         "permutation": study.permutation.to_dict(),
         "learning_curve": None if curve is None else curve.to_dict(),

@@ -15,8 +15,8 @@ from culmen.model.leave_out import closed_form
 from culmen.model.model import Model
 from culmen.model.recipe import set_priors
 from culmen.study.folds import Design, deal, several_units
-from culmen.tables.batch import Batch, compact, conformed
-from culmen.tables.values import Values
+from culmen.tables.batch import Batch, compact, conformed, widened
+from culmen.tables.schema import Label
 
 LEAVE_ONE_OUT = "exact leave-one-out"
 FOLDS, TUNED_FOLDS = 10, 5
@@ -51,7 +51,7 @@ def held_out(
     out, folds = np.zeros((batch.values.count, len(batch.classes))), 0
     for train, rows, share in deal(batch, design, TUNED_FOLDS if recipe.kind == "auto" else FOLDS):
         train = train if choose is None else train.select(choose(train))
-        out[rows] += share[:, None] * refitted(train, recipe, design, _rows(batch, train, rows))
+        out[rows] += share[:, None] * refitted(train, recipe, design)(batch.take(rows))
         folds += 1
     method = f"{folds}-fold cross-validation{of_units}"
     repeated = ["the choice of columns"] if choose else []
@@ -65,10 +65,6 @@ def held_out(
 def require_units(batch: Batch, design: Design) -> None:
     if design.units is not None and not several_units(batch, design.units):
         raise DataError("Holding out whole groups needs two or more, and these rows are of one.")
-
-
-def _rows(batch: Batch, train: Batch, rows: np.ndarray) -> Values:
-    return conformed(batch.values.take(rows), batch.schema, train.schema)
 
 
 def _leave_one_out(batch: Batch, model: Model, design: Design) -> np.ndarray | None:
@@ -87,19 +83,27 @@ def _leave_one_out(batch: Batch, model: Model, design: Design) -> np.ndarray | N
         else:
             weights[design.units.codes == design.units.codes[row]] = 0.0
         train = replace(batch, weights=weights)
-        out[row] = refitted(train, model.recipe, design, batch.values.slice(row, row + 1))[0]
+        out[row] = refitted(train, model.recipe, design)(batch.slice(row, row + 1))[0]
     return out
 
 
-def refitted(train: Batch, recipe: Recipe, design: Design, values: Values) -> np.ndarray:
-    """Score rows by a new fit to `train`. A class that it lacks has probability 0."""
-    out = np.zeros((values.count, len(train.classes)))
-    train, present = compact(train)
-    if len(present) < 2:
-        out[:, present] = 1.0
-        return out
-    priors = design.priors[present]
-    model = learn(train, set_priors(recipe, priors if priors.any() else "uniform"), design.n_jobs)
-    values = conformed(values, train.schema, model.schema)
-    out[:, present] = model.posterior(values, n_jobs=design.n_jobs)
-    return out
+def refitted(train: Batch, recipe: Recipe, design: Design) -> Callable[[Batch], np.ndarray]:
+    """Scores rows by a new fit to `train`. A class that it lacks has probability 0."""
+    classes, train = train.classes, compact(train)[0]
+    if len(train.classes) < 2:
+        return lambda rows: widened(np.ones((rows.values.count, 1)), train.classes, classes)
+    model = learn(train, with_priors_of(design, recipe, classes, train.classes), design.n_jobs)
+
+    def score(rows: Batch) -> np.ndarray:
+        values = conformed(rows.values, rows.schema, model.schema)
+        return widened(model.posterior(values, n_jobs=design.n_jobs), model.classes, classes)
+
+    return score
+
+
+def with_priors_of(
+    design: Design, recipe: Recipe, classes: Sequence[Label], present: Sequence[Label]
+) -> Recipe:
+    """The design's priors are of `classes`, and only some are `present` in a fold."""
+    priors = widened(design.priors[None], classes, present)[0]
+    return set_priors(recipe, priors if priors.any() else "uniform")

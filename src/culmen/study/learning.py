@@ -230,7 +230,8 @@ def _point(study: Study, share: float, strata: int) -> Point:
             continue
         # A small class gives more than its share to learn from, and must not count for less.
         tested = restored(weights[rows], layers[rows], np.bincount(layers, weights))
-        scores = Scores(study.classes, rerun(study, found, rows), found.batch.codes[rows], tested)
+        rest = found.batch.take(rows)
+        scores = Scores(study.classes, rerun(study, found, rows)(rest), rest.codes, tested)
         size = float(np.count_nonzero(weights) - len(rows))
         results.append([size, scores.accuracy, scores.auc, scores.log_loss])
     size, accuracy, auc, loss = np.mean(results, axis=0).tolist()

@@ -19,7 +19,7 @@ from culmen.study.descriptives import Measurements
 from culmen.study.folds import are_frequencies
 from culmen.study.result import Study
 from culmen.study.units import find_units
-from culmen.tables.batch import Batch, conformed, widened
+from culmen.tables.batch import Batch, conformed, trimmed, widened
 from culmen.tables.categories import Levels
 from culmen.tables.cells import level_text
 from culmen.tables.labels import sort_classes
@@ -33,7 +33,7 @@ def score(source: Source, fitted: Fitted, groups: bool | None, target: str | Non
     totals = [] if tally is None else list(tally.totals.get(None, {}).values())
     sampled = sum(total[0] for total in totals) > batch.values.count
     sample_of = float(sum(total[1] for total in totals)) if sampled else None
-    batch, notes = _in_classes_of(fitted, batch, target)
+    batch, notes = _in_classes_of(fitted, trimmed(batch), target)
     frequencies = sample_of is None and are_frequencies(batch)
     units, n_jobs = find_units(batch, groups, frequencies), source.n_jobs
     with batch.located():

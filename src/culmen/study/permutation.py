@@ -15,7 +15,7 @@ import numpy as np
 
 from culmen.families.base import ratio
 from culmen.families.recipe import Recipe
-from culmen.families.registry import NORMAL
+from culmen.families.registry import NORMAL, composition_columns
 from culmen.fitting.groups import features_of
 from culmen.model.recipe import set_priors
 from culmen.study.folds import Design, several_units
@@ -32,6 +32,8 @@ SHUFFLES, FEWER = 199, 99
 """The second is for where each takes several fits."""
 _CELLS, _PRODUCTS = 50_000, 10_000_000
 """Rows x (columns + classes), and rows x columns² x classes, of a table that is fitted so often."""
+_TEXT_CELLS = 100
+"""A fit to text costs about so many times one to numbers."""
 _CLEAR = 3.0
 """Standard errors by which a model's AUC must pass chance, to overrule a stand-in."""
 
@@ -74,6 +76,7 @@ def permutation_test(study: Study) -> Permutation:
     rows, width, classes = batch.values.count, batch.values.width, len(batch.classes)
     joint = _stand_in(study, batch).kind != "naive"
     cells, products = rows * (width + classes), joint * max(rows, width) * width**2 * classes
+    cells *= _TEXT_CELLS if batch.schema.texts else 1
     # Pooling would test a shared rule, which separate groups do not have.
     if cells <= _CELLS and products <= _PRODUCTS and (study.borrowers or not study.by):
         test = _refitting(study, found)
@@ -84,7 +87,8 @@ def permutation_test(study: Study) -> Permutation:
     if not len(tested := study.cases.rest(0.5, 0)):
         return _refitting(study, found)
     how = "in half of the rows, against a fit to the other half"
-    return _fixed(study, study.cases.take(tested), rerun(study, study.cases, tested), how)
+    half = study.cases.take(tested)
+    return _fixed(study, half, rerun(study, study.cases, tested)(half.batch), how)
 
 
 def _of_parts(study: Study) -> Permutation:
@@ -100,7 +104,10 @@ def _of_parts(study: Study) -> Permutation:
 def _stand_in(study: Study, batch: Batch) -> Recipe:
     recipe = study.fitted.recipe
     if recipe.kind == "auto":
-        recipe = Recipe("linear" if batch.values.count > 3 * batch.values.width else "naive")
+        joint = batch.values.count > 3 * batch.values.width and not composition_columns(
+            batch.schema
+        )
+        recipe = Recipe("linear" if joint else "naive")
     return set_priors(recipe, "uniform")
 
 
@@ -163,7 +170,7 @@ def _filled(batch: Batch, groups: np.ndarray) -> Batch:
         block = cells[np.ix_(rows, numeric)]
         means = ratio(np.nansum(block, axis=0), np.count_nonzero(block == block, axis=0))
         cells[np.ix_(rows, numeric)] = np.nan_to_num(block - means)
-    return replace(batch, values=Columns.of_matrix(cells))
+    return replace(batch, values=Columns.of_matrix(cells, batch.values.documents))
 
 
 def _ranks(probabilities: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +17,7 @@ from culmen.study.folds import Design
 from culmen.study.held_out import refitted
 from culmen.study.selection import Search
 from culmen.study.units import Units, cases, with_subjects
-from culmen.tables.batch import Batch, compact, conformed, widened
+from culmen.tables.batch import Batch, compact, widened
 from culmen.tables.folds import shuffled_units
 from culmen.tables.grouping import group_codes
 from culmen.tables.labels import NO_WEIGHTS
@@ -108,37 +109,43 @@ def are_counted(study: Study) -> bool:
     return study.frequencies and study.units is None and len(study.batch.weights) > 0
 
 
-def rerun(study: Study, found: Cases, rows: np.ndarray) -> np.ndarray:
-    """The probabilities of `rows`, after choosing, tuning and fitting without their labels."""
+def rerun(study: Study, found: Cases, rows: np.ndarray) -> Callable[[Batch], np.ndarray]:
+    """Choose, tune and fit without the labels of `rows`.
+
+    The result gives the probabilities of those rows, or of a changed copy of them.
+    """
     train = with_subjects(found.batch.hide(rows), found.units)
     if not study.by:
-        return _single(study, train, found.units, found.batch.take(rows))
+        return _single(study, train, found.units)
     if (shared := getattr(study.fitted, "shared", None)) is not None:
         table = Table.of(with_subjects(found.batch, found.units), study.by)
         priors = shared.priors_of(table.batch.classes)
         design = Design(priors, False, found.units, shared.recipe.random_state, study.n_jobs)
-        chances = refitted_groups(table, table.batch.hide(rows), rows, shared.recipe, design)
-        return widened(chances, table.batch.classes, found.batch.classes)
-    out = np.zeros((len(rows), len(train.classes)))
+        score = refitted_groups(table, table.batch.hide(rows), rows, shared.recipe, design)
+        return lambda tested: widened(score(tested), table.batch.classes, train.classes)
+    groups = []
     for key, places, group in split(train, study.by):
         assert key is not None and places is not None
-        if group.classes and (mine := np.isin(rows, places)).any():
-            tested = group.take(np.searchsorted(places, rows[mine]))
-            chances = _single(
-                study.parts[key], group, found.units and found.units.take(places), tested
-            )
-            out[mine] = widened(chances, group.classes, train.classes)
-    return out
+        if group.classes and len(mine := np.flatnonzero(np.isin(rows, places))):
+            units = found.units and found.units.take(places)
+            groups.append((mine, group.classes, _single(study.parts[key], group, units)))
+
+    def by_group(tested: Batch) -> np.ndarray:
+        out = np.zeros((len(rows), len(train.classes)))
+        for mine, classes, score in groups:
+            out[mine] = widened(score(tested.take(mine)), classes, train.classes)
+        return out
+
+    return by_group
 
 
-def _single(study: Study, train: Batch, units: Units | None, tested: Batch) -> np.ndarray:
+def _single(study: Study, train: Batch, units: Units | None) -> Callable[[Batch], np.ndarray]:
     model = study.fitted.members[None]
     priors = model.priors_of(train.classes)
     design = Design(priors, False, units, model.recipe.random_state, study.n_jobs)
     if study.selection and np.count_nonzero(train.class_weights()) > 1:
         train = train.select(search_of(study, train, model.recipe, design).choose(train))
-    values = conformed(tested.values, tested.schema, train.schema)
-    return refitted(train, model.recipe, design, values)
+    return refitted(train, model.recipe, design)
 
 
 def search_of(study: Study, batch: Batch, recipe: Recipe, design: Design) -> Search:

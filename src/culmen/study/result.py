@@ -19,6 +19,7 @@ from culmen.study import text
 from culmen.study.canonical import Canonical
 from culmen.study.checks import Checks
 from culmen.study.costs import Costs
+from culmen.study.importance import Worth, importance
 from culmen.study.learning import LearningCurve, learning_curve
 from culmen.study.permutation import Permutation, permutation_test
 from culmen.study.reruns import Cases
@@ -393,6 +394,10 @@ class Study(Printable):
     def learning_curve(self) -> LearningCurve | None:
         """Held-out results by the number of labelled rows; `None` if nothing was fitted to them."""
         return learning_curve(self) if self.refitted else None
+
+    @cached_property
+    def worths(self) -> list[Worth]:
+        return importance(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, ready for JSON."""

@@ -22,6 +22,7 @@ from culmen.kernels.threads import spans, spread
 from culmen.model import indicators
 from culmen.model.transforms import Transformer
 from culmen.study.folds import Design, deal, several_units
+from culmen.study.held_out import FOLDS
 from culmen.tables.batch import Batch, compact
 from culmen.tables.values import Columns, Values
 
@@ -177,7 +178,8 @@ class SubsetScorer:
         folds: Sequence[np.ndarray | None] = [None]
         by_group = not design.by_row and several_units(batch, design.units)
         if by_group or not _has_formulas(batch, recipe):
-            folds = [fold.rows for fold in deal(batch, design._replace(frequencies=False), _FOLDS)]
+            dealt = deal(batch, design._replace(frequencies=False), _FOLDS if by_group else FOLDS)
+            folds = [fold.rows for fold in dealt]
         self._trials = [_Trial(batch, rows, recipe, design, depth) for rows in folds]
         self._n_jobs = design.n_jobs
         self.method = "leave-one-out"

@@ -47,6 +47,14 @@ def find_units(batch: Batch, groups: bool | None, frequencies: bool) -> Units | 
         return Units(codes, given=True)
     if isinstance(batch.values, SparseRows):
         return None
+    if batch.schema.texts:
+        rows = copies.numbered(batch.values.dense())
+        repeated = len(rows.firsts) < batch.values.count
+        return (
+            Units(rows.codes(), "whole sets of identical rows", identical=True)
+            if repeated
+            else None
+        )
     if (alike := _near_copies(batch)) is not None:
         return Units(alike, "whole sets of nearly identical rows")
     if (same := _exact_copies(batch, frequencies)) is not None:

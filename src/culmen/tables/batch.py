@@ -12,9 +12,10 @@ import numpy as np
 
 from culmen.errors import located
 from culmen.kernels.moments import class_weights
+from culmen.tables.documents import Documents
 from culmen.tables.labels import NO_WEIGHTS, sort_classes
 from culmen.tables.schema import Label, Schema, positions
-from culmen.tables.values import NOT_GIVEN, Columns, Values
+from culmen.tables.values import NOT_GIVEN, Columns, Values, of_sources
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def conformed(values: Values, source: Schema, target: Schema) -> Values:
         column = rows[:, target.names.index(name)]
         found = codes[np.nan_to_num(column, nan=-1).astype(np.intp)]
         column[:] = np.where(np.isnan(column), column, np.where(found < 0, NOT_GIVEN, found))
-    return Columns.of_matrix(rows)
+    return Columns.of_matrix(rows, values.documents)
 
 
 def members(codes: np.ndarray, count: int) -> list[np.ndarray]:
@@ -130,7 +131,7 @@ def members(codes: np.ndarray, count: int) -> list[np.ndarray]:
 
 def concatenated(batches: Sequence[Batch]) -> Batch:
     """The rows of parts of one table, with the classes and levels of them all."""
-    if len(batches) == 1:
+    if len(batches) == 1 and not batches[0].schema.texts:
         return batches[0]
     schema = reduce(Schema.union, (batch.schema for batch in batches))
     classes = sort_classes(label for batch in batches for label in batch.classes)
@@ -138,13 +139,31 @@ def concatenated(batches: Sequence[Batch]) -> Batch:
     subjects = [batch.subjects for batch in batches if batch.subjects is not None]
     return Batch(
         schema,
-        Columns.of_matrix(cells),
+        _with_texts(cells, schema, batches) if schema.texts else Columns.of_matrix(cells),
         classes,
         np.concatenate([batch.with_classes(classes).codes for batch in batches]),
         np.concatenate([batch.weights for batch in batches]),
         np.concatenate(subjects) if subjects else None,
         np.concatenate([batch.origins for batch in batches]),
     )
+
+
+def _with_texts(cells: np.ndarray, schema: Schema, batches: Sequence[Batch]) -> Columns:
+    """With documents of their own, so that a few rows do not keep all those of their parts."""
+    import polars as pl
+
+    def texts(batch: Batch, j: int) -> pl.Series:
+        documents = batch.values.documents or Documents.of([])[0]
+        return documents.at(batch.column(j))
+
+    places = [schema.names.index(name) for name in schema.texts]
+    columns = {j: pl.concat([texts(batch, j) for batch in batches]) for j in places}
+    return of_sources(list(cells.T), len(cells), columns)
+
+
+def trimmed(batch: Batch) -> Batch:
+    """Some rows that are to be kept, without the documents of the rows that are not."""
+    return concatenated([batch])
 
 
 def of_one_class(schema: Schema, values: Values, origin: int | np.ndarray = 0) -> Batch:

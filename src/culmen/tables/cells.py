@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -76,7 +77,7 @@ def _number(text: str | None) -> float | None:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
-def kind_of(column: Any) -> Literal["number", "category", "text", "other"]:
+def kind_of(column: Any) -> Literal["number", "category", "strings", "other"]:
     """What a column's type says of it. Python objects are numbers if all of them are."""
     dtype = column.dtype
     if is_a(column, "polars", "Series"):
@@ -86,7 +87,7 @@ def kind_of(column: Any) -> Literal["number", "category", "text", "other"]:
             return "number"
         if isinstance(dtype, pl.Boolean | pl.Categorical | pl.Enum):
             return "category"
-        return "text" if dtype == pl.String else "other"
+        return "strings" if dtype == pl.String else "other"
     if dtype.kind in "iuf" or dtype.name.startswith("decimal"):
         return "number"
     if dtype.kind == "b" or dtype.name == "category":
@@ -99,11 +100,11 @@ def kind_of(column: Any) -> Literal["number", "category", "text", "other"]:
         if any(kind.__hash__ is None for kind in kinds):
             return "other"
         if any(issubclass(kind, str | bytes) for kind in kinds):
-            return "text"
+            return "strings"
         if all(issubclass(kind, Real | Decimal) for kind in kinds):
             return "number"
         return "other"
-    return "text" if dtype.kind in "OUST" else "other"
+    return "strings" if dtype.kind in "OUST" else "other"
 
 
 class Distinct(NamedTuple):
@@ -244,3 +245,27 @@ def is_dask(data: Any) -> bool:
         or is_a(data, "dask.dataframe", "DataFrame")
         or is_a(data, "dask.dataframe", "Series")
     )
+
+
+def as_strings(column: Any) -> Any:
+    """A column as Polars strings. Any other value is taken as it would be written."""
+    import polars as pl
+
+    if isinstance(column, pl.Series) and column.dtype == pl.String:
+        return column
+    cells = np.asarray(column, object).tolist() if not isinstance(column, pl.Series) else None
+    if cells is not None and set(map(type, cells)) <= {str, type(None)}:
+        return pl.Series(cells, dtype=pl.String)
+    found = distinct(column)
+    codes = found.codes(np.arange(len(found.values), dtype=np.int32))
+    return pl.Series(found.texts, dtype=pl.String).gather(codes)
+
+
+def holds_dates(column: Any) -> bool:
+    """Dates, times or durations, by the column's type or that of its first value."""
+    if is_a(column, "polars", "Series"):
+        return bool(column.dtype.is_temporal())
+    if column.dtype.kind in "mM" or column.dtype.name.startswith("period"):
+        return True
+    first = next((cell for cell in column if not is_gap(cell)), None)
+    return isinstance(first, date | time | timedelta)

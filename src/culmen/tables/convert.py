@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from culmen.errors import CellError, DataError, listing, warn
 from culmen.tables import cells
@@ -62,10 +63,10 @@ def training_values(
     The columns in `guessed` are text that was merely assumed to be categories.
     """
     places = _locate(table, schema, Mismatches(), True)
-    if not schema.levels and table.numbers is not None:
+    if not (schema.levels or schema.texts) and table.numbers is not None:
         return schema, _arrange(table.numbers, places)
     arrays: list[np.ndarray | Reader | None] = []
-    levels = {}
+    levels, texts = {}, {}
     for j, name in enumerate(schema.names):
         column = table.column(j if places is None else places[j] or 0)
         if name in schema.levels:
@@ -73,11 +74,12 @@ def training_values(
                 cells.distinct(column, n_jobs), name, name in guessed
             )
             arrays.append(codes)
+        elif name in schema.texts:
+            arrays.append(None)
+            texts[j] = cells.as_strings(column)
         else:
             arrays.append(cells.number_source(column, name))
-    return Schema(schema.names, schema.families, levels, schema.named), of_sources(
-        arrays, table.count
-    )
+    return replace(schema, levels=levels, pruned=()), of_sources(arrays, table.count, texts)
 
 
 def scoring_values(
@@ -88,11 +90,13 @@ def scoring_values(
     Absent columns and unseen categories are noted in `mismatches`, or else become warnings.
     """
     table = open_table(X, schema.names)
-    if table.numbers is not None and not schema.levels and table.names == schema.names:
+    numeric = not (schema.levels or schema.texts)
+    if table.numbers is not None and numeric and table.names == schema.names:
         return table.numbers
     noted = Mismatches() if mismatches is None else mismatches
     places = _locate(table, schema, noted, False)
-    if table.numbers is not None and not schema.levels:
+    texts = {}
+    if table.numbers is not None and numeric:
         values = _arrange(table.numbers, places)
     else:
         arrays: list[np.ndarray | Reader | None] = []
@@ -100,11 +104,14 @@ def scoring_values(
             place = j if places is None else places[j]
             if place is None:
                 arrays.append(None)
+            elif name in schema.texts:
+                arrays.append(None)
+                texts[j] = cells.as_strings(table.column(place))
             elif name in schema.levels:
                 arrays.append(_code_levels(table.column(place), name, schema, noted, n_jobs))
             else:
                 arrays.append(cells.number_source(table.column(place), name))
-        values = of_sources(arrays, table.count)
+        values = of_sources(arrays, table.count, texts, ranked=False)
     if mismatches is None:
         for message in noted.messages():
             warn(message)

@@ -11,7 +11,7 @@ import numpy as np
 
 from culmen import forks
 from culmen.errors import DataError, listing
-from culmen.tables.cells import is_a, is_dask, unmasked
+from culmen.tables.cells import is_a, is_dask, kind_of, unmasked
 from culmen.tables.schema import default_names, find
 from culmen.tables.values import Columns, SparseRows, Values
 
@@ -48,9 +48,13 @@ def open_table(data: Any, wanted: Collection[str] = ()) -> Table:
             return _from_sparse(data)
         if _is_frame_like(data):
             return _from_polars(_to_polars(data, wanted))
+        if hasattr(data, "to_frame") and kind_of(data) == "strings":
+            return open_table(data.to_frame())
         if hasattr(data, "to_frame"):
             raise DataError("Expected a table, but got one Series. Pass X.to_frame().")
         data = _to_array(data)
+    if data.ndim == 1 and len(data) and kind_of(data) == "strings":
+        data = data[:, None]  # A list of texts, as scikit-learn's vectorisers take.
     if data.ndim != 2:
         raise DataError(
             f"Expected a table of rows by columns, but got {data.ndim} dimensions. Reshape your "
@@ -94,6 +98,8 @@ def _to_polars(data: Any, wanted: Collection[str]) -> pl.DataFrame:
 def _to_array(data: Any) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         return unmasked(data, np.float64 if data.dtype.kind in "iuf" else object)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str):
+        return np.array(data, object)  # Fixed-width text would give each the room of the longest.
     try:
         array = np.asarray(data)
     except ValueError:

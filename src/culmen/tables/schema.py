@@ -37,6 +37,8 @@ class Schema(Record, frozen=True):
     named: bool = True
     pruned: tuple[str, ...] = ()
     """The columns whose rarest levels were dropped, so that the model names no single row."""
+    texts: tuple[str, ...] = ()
+    """The columns whose cells are documents."""
 
     @cached_property
     def groups(self) -> dict[str, tuple[int, ...]]:
@@ -67,7 +69,13 @@ class Schema(Record, frozen=True):
     def select(self, columns: Sequence[int]) -> Schema:
         names = tuple(self.names[j] for j in columns)
         levels = {name: self.levels[name] for name in names if name in self.levels}
-        return Schema(names, tuple(self.families[j] for j in columns), levels, self.named)
+        texts = tuple(name for name in names if name in self.texts) if self.texts else ()
+        return Schema(
+            names, tuple(self.families[j] for j in columns), levels, self.named, (), texts
+        )
+
+    def is_number(self, name: str) -> bool:
+        return name not in self.levels and name not in self.texts
 
     def union(self, other: Schema) -> Schema:
         """The same columns, with the levels of both."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from culmen.kernels.strips import ADDRESS, TYPES, gather
+from culmen.tables.documents import Documents
 
 NOT_GIVEN = float(np.array(0x7FFC << 48, np.uint64).view(np.float64))
 """The NaN of a cell that nobody offered: an absent column, or a category that the model lacks.
@@ -40,22 +41,30 @@ def _offsets(width: int, strides: tuple[int, ...], code: int) -> np.ndarray:
 class Columns:
     """A view of rows `start` to `start + count` of some columns, wherever they lie in memory."""
 
-    __slots__ = ("_owner", "count", "layout", "partial", "start")
+    __slots__ = ("_owner", "count", "documents", "layout", "partial", "start")
 
     def __init__(
-        self, layout: np.ndarray, start: int, count: int, owner: Any, partial: bool = False
+        self,
+        layout: np.ndarray,
+        start: int,
+        count: int,
+        owner: Any,
+        partial: bool = False,
+        documents: Documents | None = None,
     ) -> None:
         self.layout, self.start, self.count, self._owner = layout, start, count, owner
         self.partial = partial
         """False if no column is `absent`."""
+        self.documents = documents
+        """What the cells of any text column stand for."""
 
     @staticmethod
-    def of_matrix(matrix: np.ndarray) -> Columns:
+    def of_matrix(matrix: np.ndarray, documents: Documents | None = None) -> Columns:
         """View a two-dimensional array of numbers."""
         matrix = _readable(matrix)
         layout = _offsets(matrix.shape[1], matrix.strides, TYPES[matrix.dtype]).copy()
         layout[:, ADDRESS] += matrix.ctypes.data
-        return Columns(layout, 0, len(matrix), matrix)
+        return Columns(layout, 0, len(matrix), matrix, False, documents)
 
     @staticmethod
     def of_arrays(arrays: Sequence[np.ndarray | None], count: int) -> Columns:
@@ -80,19 +89,21 @@ class Columns:
 
     def slice(self, start: int, stop: int) -> Columns:
         stop = max(start, min(stop, self.count))
-        return Columns(self.layout, self.start + start, stop - start, self._owner, self.partial)
+        rows = self.start + start, stop - start
+        return Columns(self.layout, *rows, self._owner, self.partial, self.documents)
 
     def select(self, columns: np.ndarray) -> Columns:
-        return Columns(self.layout[columns], self.start, self.count, self._owner, self.partial)
+        rows = self.start, self.count
+        return Columns(self.layout[columns], *rows, self._owner, self.partial, self.documents)
 
     def without(self, columns: np.ndarray) -> Columns:
         """The same columns, with the given ones turned to gaps."""
         layout = self.layout.copy()
         layout[columns] = _ABSENT
-        return Columns(layout, self.start, self.count, self._owner, True)
+        return Columns(layout, self.start, self.count, self._owner, True, self.documents)
 
     def take(self, rows: np.ndarray) -> Columns:
-        return Columns.of_matrix(self.dense(rows))
+        return Columns.of_matrix(self.dense(rows), self.documents)
 
     def dense(self, rows: np.ndarray | None = None) -> np.ndarray:
         """A float64 copy of the rows at the given positions, or of all."""
@@ -111,11 +122,11 @@ class Columns:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in another process.
-        return _unpickled, (self.dense(), self.slice(0, 0).absent)
+        return _unpickled, (self.dense(), self.slice(0, 0).absent, self.documents)
 
 
-def _unpickled(cells: np.ndarray, absent: np.ndarray) -> Columns:
-    columns = Columns.of_matrix(cells)
+def _unpickled(cells: np.ndarray, absent: np.ndarray, documents: Documents | None) -> Columns:
+    columns = Columns.of_matrix(cells, documents)
     return columns.without(absent) if absent.any() else columns
 
 
@@ -130,6 +141,7 @@ class _Piecemeal(Columns):
 
     def __init__(self, sources: Sequence[np.ndarray | Reader | None], count: int) -> None:
         self._sources, self.start, self.count, self._owner = sources, 0, count, []
+        self.documents = None
 
     def __getattr__(self, name: str) -> Any:
         # Only a kernel that is handed every row at once asks for these, and costs the whole copy.
@@ -165,8 +177,23 @@ class _Piecemeal(Columns):
         return self._part(np.array(rows, np.int64), len(rows)).dense()
 
 
-def of_sources(sources: Sequence[np.ndarray | Reader | None], count: int) -> Columns:
-    """As `Columns.of_arrays`, where a column may also be read on demand."""
+def of_sources(
+    sources: Sequence[np.ndarray | Reader | None],
+    count: int,
+    texts: Mapping[int, Any] | None = None,
+    ranked: bool = True,
+) -> Columns:
+    """As `Columns.of_arrays`, where a column may also be read on demand.
+
+    `texts` are Polars strings, by the places that they take.
+    """
+    if texts:
+        documents, cells = Documents.of(list(texts.values()), ranked)
+        coded = dict(zip(texts, cells, strict=True))
+        arrays = [s(slice(0, count)) if callable(s) else s for s in sources]
+        columns = Columns.of_arrays([coded.get(j, a) for j, a in enumerate(arrays)], count)
+        columns.documents = documents
+        return columns
     if any(map(callable, sources)):
         return _Piecemeal(sources, count)
     return Columns.of_arrays(cast(Sequence[np.ndarray | None], sources), count)
@@ -176,6 +203,7 @@ class SparseRows:
     """As `Columns`, over a SciPy CSR matrix."""
 
     __slots__ = ("_matrix", "count", "start", "width")
+    documents = None
 
     def __init__(self, matrix: Any, start: int = 0, count: int | None = None) -> None:
         self._matrix, self.start, self.width = matrix, start, matrix.shape[1]
@@ -183,6 +211,12 @@ class SparseRows:
 
     def _rows(self) -> Any:
         return self._matrix[self.start : self.start + self.count]
+
+    def matrix(self) -> Any:
+        """A copy, with each cell stored once."""
+        rows = self._rows().copy()
+        rows.sum_duplicates()
+        return rows
 
     def slice(self, start: int, stop: int) -> SparseRows:
         stop = max(start, min(stop, self.count))

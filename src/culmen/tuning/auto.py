@@ -27,6 +27,7 @@ LEARNERS = (
     "densities",
     "histograms",
     "blanks",
+    "draws",
     "trees",
 )
 """Each is a module of this package, as `learner.py` describes. The account names them in order."""

@@ -14,6 +14,7 @@ from culmen.tables.batch import Batch
 from culmen.tables.labels import NO_WEIGHTS
 from culmen.tables.roles.copies import finely_measured, numbered
 from culmen.tables.sampling import Draw, restored
+from culmen.tables.values import SparseRows
 
 MOST_ROWS = 40_000
 _MOST_SCORES = 4e6
@@ -36,6 +37,8 @@ def tuning_sample(batch: Batch, plain: Summary, seed: int) -> Batch:
     width, classes = batch.values.width, len(batch.classes)
     remedy = "Use the linear, quadratic or naive model."
     limits.require(classes, limits.TUNED_CLASSES, "classes for the default model", remedy)
+    if isinstance(batch.values, SparseRows):
+        return _sparse_sample(batch, plain, seed)
     affordable = min(_WORK / (min(width, _CORRELATED) * width), _MOST_SCORES) / classes
     most = int(np.clip(affordable, _FEWEST_ROWS, MOST_ROWS))
     rows = np.flatnonzero(weights)
@@ -47,6 +50,22 @@ def tuning_sample(batch: Batch, plain: Summary, seed: int) -> Batch:
         rows, weights = rows[drawn], weights[drawn]
     sample, weights = _with_repeats_settled(batch.take(rows), weights, most)
     return _weighted(sample, restored(weights, sample.codes, plain.counts))
+
+
+def _sparse_sample(batch: Batch, plain: Summary, seed: int) -> Batch:
+    """In an order that the table's does not change, and never made dense."""
+    starts, columns, cells = batch.values.csr()
+    stored, weights = slice(starts[0], starts[-1]), batch.row_weights
+    keys = _mixed(
+        _mixed(columns[stored].astype(np.uint64)) + cells[stored].astype(np.float64).view(np.uint64)
+    )
+    sums = np.append(np.uint64(0), np.cumsum(keys))
+    hashes = np.diff(sums[starts - starts[0]]) + _mixed(batch.codes.astype(np.uint64))
+    rows = np.flatnonzero(weights)
+    rows = rows[np.argsort(hashes[rows], kind="stable")]
+    most = int(np.clip(_MOST_SCORES / len(batch.classes), _FEWEST_ROWS, MOST_ROWS))
+    sample = batch.take(rows := rows[Draw(most, seed, _KEPT_OF_EACH).rows(batch.codes[rows])])
+    return _weighted(sample, restored(weights[rows], sample.codes, plain.counts))
 
 
 def _weighted(sample: Batch, weights: np.ndarray) -> Batch:

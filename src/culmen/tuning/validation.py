@@ -16,6 +16,7 @@ from culmen.model.transforms import Blank
 from culmen.model.veil import FEWEST_KEPT
 from culmen.tables.batch import Batch
 from culmen.tables.folds import shuffled_units
+from culmen.tables.values import SparseRows
 from culmen.tuning.bases import Numbers, varies
 
 FOLDS = 5
@@ -114,6 +115,8 @@ class CrossValidation:
     @cached_property
     def _measured(self) -> dict[int, np.ndarray]:
         """For each column that has gaps, the rows of each class that have it."""
+        if isinstance(self.sample.values, SparseRows):
+            return {}
         seen, codes = ~np.isnan(self.sample.values.dense()), self.sample.codes
         gappy = np.flatnonzero(seen.any(axis=0) & ~seen.all(axis=0)).tolist()
         return {j: np.bincount(codes, seen[:, j], len(self.sizes)) for j in gappy}

@@ -72,6 +72,22 @@ def textbook(moments: JointMoments, recipe: Recipe) -> Covariances:
     return Covariances(matrix, df, bias, factor, np.asarray(failed))
 
 
+def best_shrinkage(moments: JointMoments) -> float:
+    """Schäfer and Strimmer's: the sampling variance of the correlations over their sum of squares.
+
+    The variances are those of normal theory, which need nothing that the moments do not hold.
+    """
+    noise = signal = 0.0
+    for scatter, df, varies in zip(moments.scatter, moments.df, moments.spread, strict=True):
+        sd = np.sqrt(scatter.diagonal()[varies])
+        squares = (scatter[np.ix_(varies, varies)] / sd / sd[:, None]) ** 2
+        np.fill_diagonal(squares, 1.0)
+        # Each matrix counts by its degrees of freedom.
+        noise += ((1 - squares) ** 2).sum()
+        signal += df * (squares.sum() - len(sd))
+    return float(np.clip(noise / signal, 1e-6, 1.0)) if signal > 0 else 1.0
+
+
 def redundant(moments: JointMoments) -> np.ndarray:
     """Columns that follow from others over all rows, and not just for want of rows."""
     # Each class is scaled down to the usual spread, so that one wild row cannot swamp the rest.

@@ -62,6 +62,10 @@ class Independent(Density, frozen=True, tag="independent"):
             kernel(near.layout, 0, near.count, terms, out)
         return out
 
+    def column(self, j: int) -> Independent:
+        tails = self.tails and Tails(self.tails.dof[:, [j]], self.tails.stretch[:, [j]])
+        return Independent(self.mean[:, [j]], self.variance[:, [j]], tails)
+
     def expression(self, cells: Cells) -> list[Value]:
         return self._sums(cells, self.terms)
 

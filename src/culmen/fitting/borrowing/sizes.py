@@ -117,7 +117,7 @@ class Sizing:
             1:
         ].all():
             codes = kept
-        whole = replace(batch, values=Columns.of_matrix(cells), codes=codes)
+        whole = replace(batch, values=Columns.of_matrix(cells, batch.values.documents), codes=codes)
         labelled = whole.take(np.flatnonzero(whole.row_weights))
         free = (centres.rows.codes < 0) & (doubts <= _ADRIFT)
         rows, classes = np.nonzero(

@@ -11,6 +11,7 @@ from culmen.families.normal.common import LARGEST
 from culmen.families.recipe import Recipe
 from culmen.families.registry import CATEGORICAL, AnySummary
 from culmen.families.summary import Context
+from culmen.model.components.draws import Draws
 from culmen.model.components.histograms import Histograms
 from culmen.model.components.normals import Normals
 from culmen.model.components.trees import Boosted
@@ -18,7 +19,7 @@ from culmen.model.summary import Summary
 from culmen.model.term import Term, offset_term
 from culmen.tables.schema import Record, Schema
 
-AnyComponent: TypeAlias = Normals | Histograms | Boosted
+AnyComponent: TypeAlias = Normals | Histograms | Boosted | Draws
 
 
 class Blend(Record, frozen=True):

@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo app test lint bench
 
 demo: $(VENV)/has-culmen
 	$(BIN)/culmen demo
+
+app: $(VENV)/has-culmen
+	$(BIN)/culmen app
 
 test: lint
 	$(BIN)/pytest -n 2

@@ -23,6 +23,7 @@ def test_text_is_used_if_named_or_alone(cli, inbox, stream):
         return json.loads(cli(f"fit {options} --target label --model naive --json").out)["columns"]
 
     assert columns("alone.csv") == {"text": "text"}
+    assert columns("both.csv --features text") == {"text": "text"}
     assert columns("both.csv") == {"size": "number"}
     assert "name it: --text text" in cli("fit both.csv --target label --model naive").out
     assert "cannot read the text" in cli("fit alone.csv --target label --model linear", 1).err

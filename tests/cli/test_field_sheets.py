@@ -112,3 +112,15 @@ def test_the_model_is_saved_even_if_the_report_fails(cli, birds, monkeypatch):
     monkeypatch.setattr("culmen.report.write_report", fail)
     cli(f"{FIT} -o m.json --report r.html", 1)
     assert cli("predict m.json birds.csv").table.height == 60
+
+
+@pytest.mark.parametrize("spelt", [["Male", "m", "Female", "f"], ["M", "M", "F", "F"]])
+def test_only_unsexed_birds_are_unlabelled_however_the_rest_are_spelt(cli, birds, spelt):
+    changed(birds, "Sex", [0, 1, 2, 3], spelt).write_csv("birds.csv")
+    cli(f"{FIT} -o sex.json")
+    typed = ["U", None, "M?", "male", "m", "M", "FEMALE", "f", "F "]
+    changed(birds, "Sex", range(len(typed)), typed).write_csv("new.csv")
+    done = cli("predict sex.json new.csv --unlabelled Sex")
+    assert pl.read_csv(done.out.encode())["Ring"].equals(birds["Ring"][:3])
+    assert "unlabelled: 'M?' and 'U'" in done.err
+    assert "of 3 rows" in cli("shares sex.json new.csv --unlabelled Sex").out

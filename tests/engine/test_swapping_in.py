@@ -73,7 +73,7 @@ def test_a_class_of_no_weight_stays_listed(tmp_path):
     LinearDiscriminant(priors=[1, 2, 3]).fit(X, y, y != 1).save(tmp_path / "m.json")
     model = culmen.load(tmp_path / "m.json")
     assert model.classes_.tolist() == [0, 1, 2] and model.priors_.tolist() == [0.25, 0, 0.75]
-    assert not model.predict_proba(X)[:, 1].any()
+    assert not model.with_priors(model.priors_).predict_proba(X)[:, 1].any()
     close(model.decision_function(X), X @ model.coef_.T + model.intercept_)
 
 
@@ -87,6 +87,8 @@ def test_automatic_shrinkage_does_as_well_as_ledoit_and_wolfs(tmp_path):
         assert ours > theirs - 0.02
         found.append(models[0].model_.recipe.shrinkage)
     assert found[0] > 0.8 and found[1] < 0.2
+    light = LinearDiscriminant(shrinkage="auto").fit(X[:40], y[:40], np.full(40, 0.1))
+    assert light.model_.recipe.shrinkage == pytest.approx(found[1], rel=1)
     models[0].save(tmp_path / "m.json")
     assert culmen.load(tmp_path / "m.json").shrinkage == "auto"
 

@@ -325,3 +325,11 @@ def test_kernel_densities_are_scipys(rows, tolerance):
     for some in np.array_split(np.argsort(x), 3):
         parts.partial_fit(x[some, None], y[some])
     close(parts.predict_proba(x[:200, None]), model.predict_proba(x[:200, None]), 1e-9)
+
+
+def test_a_typo_does_not_set_a_kernels_width():
+    X, y = table_of(FAMILIES["kernel"])
+    sound = NaiveBayes(families="kernel").fit(X, y).score(X, y)
+    slipped = X.clone()
+    slipped[0, "a"] = 999.0
+    assert NaiveBayes(families="kernel").fit(slipped, y).score(X, y) > sound - 0.02

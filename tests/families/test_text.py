@@ -140,3 +140,23 @@ def test_the_default_model_takes_sparse_counts_and_sparse_measurements(tmp_path)
     expected = BayesClassifier().fit(narrow, truth).predict_proba(narrow)
     rows = sparse.csr_array(narrow)
     close(BayesClassifier().fit(rows, truth).predict_proba(rows), expected)
+
+
+def test_no_sentence_and_no_rare_word_reaches_a_file(tmp_path):
+    X, y = messages()
+    table, path = X.with_columns(y=y, box=np.arange(400) // 200), tmp_path / "m.json"
+    for model, rows, weights in [
+        (NaiveBayes(), table["text", "y"], np.full(400, 5)),
+        (NaiveBayes(), table["text", "y"].lazy(), None),
+        (PerGroup(NaiveBayes(), "box"), table["text", "box", "y"], None),
+    ]:
+        model.fit(rows, "y", weights).save(path)
+        assert "wörd7" in path.read_text("utf-8") and "name0x" not in path.read_text("utf-8")
+    with pytest.warns(culmen.DataWarning, match="holds sentences: 'text'"):
+        assert NaiveBayes().fit(X, y).feature_names_in_.tolist() == ["size"]
+
+
+def test_half_an_emoji_is_no_word():
+    X, y = messages()
+    model = NaiveBayes().fit(X["text"], y)
+    close(model.predict_proba(["prize \ud83d now"]), model.predict_proba(["prize now"]))

@@ -115,6 +115,9 @@ def test_numbers_that_can_be_read_two_ways(read):
 def test_two_decimal_marks_in_one_column(read):
     with pytest.raises(DataError, match=r"line 3.*'40.5' does not use the column's decimal mark"):
         read(EUROPEAN.replace("40,5", "40.5"))
+    assert read(EUROPEAN.replace("40,5", "40.5"), decimal="point").equals(read(EUROPEAN))
+    with pytest.raises(DataError, match="decimal mark"):  # Beside 4,5 this may be no thousand.
+        read("a;b\nx;1.5\nx;2.5\nx;3.5\ny;4,5\ny;1,234\n", decimal="comma")
 
 
 def test_a_unit_beside_every_number(read):

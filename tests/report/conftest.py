@@ -1,6 +1,3 @@
-import os
-import shutil
-
 import pytest
 
 import culmen
@@ -9,17 +6,6 @@ import culmen
 @pytest.fixture(scope="session")
 def birds():
     return culmen.penguins()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -58,6 +58,9 @@ Report = Annotated[Path | None, Option(metavar="FILE", help="Write an HTML repor
 Figures = Annotated[
     Path | None, Option(metavar="FOLDER", help="Write pictures as SVG and PDF, tables as CSV.")
 ]
+Unlabelled = Annotated[
+    str | None, Option(metavar="COLUMN", help="Take only the rows that have no class in this.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -219,6 +222,7 @@ def predict(
             show_default=False,
         ),
     ] = 0,
+    unlabelled: Unlabelled = None,
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMNS", help="Copy only these input columns.")
     ] = None,
@@ -236,7 +240,9 @@ def predict(
             model,
             tables,
             arguments.reading(sheet, encoding, missing, decimal),
-            predict.Settings(certainty, interval, priors, costs, keep, scheduler, reasons),
+            predict.Settings(
+                certainty, interval, priors, costs, keep, scheduler, reasons, unlabelled
+            ),
             output,
         )
 
@@ -248,6 +254,7 @@ def shares(
     interval: Annotated[
         float, Option(metavar="LEVEL", min=0.5, max=0.999, help="Of the intervals.")
     ] = 0.95,
+    unlabelled: Unlabelled = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     missing: Missing = None,
@@ -260,7 +267,7 @@ def shares(
         from culmen.cli import arguments, shares
 
         options = arguments.reading(sheet, encoding, missing, decimal)
-        shares.run(model, tables, options, interval, scheduler, json)
+        shares.run(model, tables, options, interval, scheduler, json, unlabelled)
 
 
 @app.command()
@@ -312,6 +319,23 @@ def export(
         from culmen.cli import export
 
         export.run(model, to.value, dialect.value, table, certainty, costs, output)
+
+
+@app.command("app")
+def serve(
+    table: Annotated[Path | None, Argument(help="A table to begin with.")] = None,
+    port: Annotated[
+        int,
+        Option(metavar="N", min=0, max=65535, help="By default, any free one.", show_default=False),
+    ] = 0,
+    browser: Annotated[bool, Option(help="Open the page.")] = True,
+) -> None:
+    """Do the whole study in a browser."""
+    with guarded():
+        from culmen.app.server import serve
+        from culmen.cli.heard import perform
+
+        serve(perform, table, port, browser, lambda address: print(address, flush=True))
 
 
 @app.command()

@@ -6,15 +6,28 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import typer
 
 from culmen.errors import DataError, DataWarning
+from culmen.text.render import Printable
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _said: set[str] = set()
+
+
+class Listener(Protocol):
+    """What hears a command in the terminal's place, as the app does."""
+
+    def present(self, result: Printable) -> None: ...
+    def stage(self, words: str) -> None: ...
+    def move(self, share: float) -> None: ...
+
+
+listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 def plain(text: str) -> str:
@@ -24,6 +37,25 @@ def plain(text: str) -> str:
 
 def show(text: str) -> None:
     print(plain(text), flush=True)
+
+
+def present(result: Printable) -> None:
+    if (heard := listener.get()) is None:
+        show(result.text())
+    else:
+        heard.present(result)
+
+
+def offer(result: Printable) -> None:
+    """What went to a file. A page shows it too, and a terminal does not."""
+    if (heard := listener.get()) is not None:
+        heard.present(result)
+
+
+def stage(words: str) -> None:
+    """What a command has come to. A terminal is not told."""
+    if (heard := listener.get()) is not None:
+        heard.stage(words)
 
 
 def emit(data: bytes) -> None:
@@ -60,7 +92,7 @@ def note(notes: Iterable[str]) -> None:
 def progress(wanted: bool) -> Iterator[Callable[[float], None]]:
     """A function that moves a bar to a share of the input. Only a terminal shows the bar."""
     if not wanted or not sys.stderr.isatty():
-        yield lambda share: None
+        yield heard.move if wanted and (heard := listener.get()) else lambda share: None
         return
     from rich.console import Console
     from rich.progress import Progress
@@ -80,7 +112,8 @@ def progress(wanted: bool) -> Iterator[Callable[[float], None]]:
 
 @cache
 def _say_why_it_waits() -> None:
-    tell("Compiling for this machine. Where the result can be cached, this happens once.")
+    tell(words := "Compiling for this machine. Where the result can be cached, this happens once.")
+    stage(words)
 
 
 @contextmanager

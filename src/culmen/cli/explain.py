@@ -38,7 +38,7 @@ def run(path: Path, measurements: Sequence[str], priors: str | None, as_json: bo
     if as_json:
         console.show_json(found.to_dict())
     else:
-        console.show(repr(found))
+        console.present(found)
 
 
 def _number(name: str, text: str) -> float | None:

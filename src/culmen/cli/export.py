@@ -32,7 +32,8 @@ def run(
     if form == "sql":
         text = to_sql(model, table, dialect, certainty, arguments.costs(costs, model.classes))
     else:
-        text = str(equation(model, 0.95 if certainty is None else certainty))
+        console.offer(rule := equation(model, 0.95 if certainty is None else certainty))
+        text = str(rule)
     data = (text.rstrip("\n") + "\n").encode()
     if output is not None:
         with replacing(output) as draft:

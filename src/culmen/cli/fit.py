@@ -46,6 +46,7 @@ def run(
             )
             if source.small:  # A slip should not cost a whole fit.
                 cost_matrix(arguments.costs(settings.costs, table.seen) or {}, table.seen)
+            console.stage("Fitting, and testing on held-out rows")
             with connect(settings.scheduler) as client, table.origins.naming():
                 rows = Stream(table, Layout(table.schema, table.by), None, client, source.small)
                 result = study(

@@ -57,11 +57,13 @@ def deliver(account: Account, out: Outputs, given: Sequence[str | Path]) -> None
     if out.figures is not None:
         from culmen.report.figures import write_figures
 
+        console.stage("Drawing the figures")
         kept = [*source.paths, *map(Path, given), *filter(None, [out.model, out.report])]
         write_figures(result, out.figures, _identifiers(account, given), kept)
     if out.model is not None:
         file.save(result.fitted, out.model)
     if out.report is not None:
+        console.stage("Making the checks and the report")
         _write_report(
             account, out.report, out.command, [*given, out.model, out.report, out.figures]
         )

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from culmen.cli import arguments, console
-from culmen.cli.measurements import Measurements
+from culmen.cli.measurements import Measurements, Unlabelled
 from culmen.errors import listing
 from culmen.files import writers
 from culmen.files.chunk import Options, Places
@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     keep: Sequence[str] | None
     scheduler: str | None
     reasons: int
+    unlabelled: str | None
 
 
 def run(
@@ -44,7 +45,10 @@ def run(
         model = model.with_priors(arguments.priors(settings.priors, model.classes))
     with Files(tables, options, model.schema.names) as source:
         writers.check_outputs([output], [path, *source.paths])
-        measurements = Measurements(model.schema, source)
+        only = (
+            Unlabelled(settings.unlabelled, source, model.classes) if settings.unlabelled else None
+        )
+        measurements = Measurements(model.schema, source, only)
         if estimated:
             model = _with_own_shares(model, measurements, settings.scheduler)
         scoring = _Scoring(model, measurements, settings)
@@ -125,7 +129,7 @@ class _Scoring:
         waiting: deque[pl.DataFrame] = deque()
 
         def parts() -> Iterator[tuple[pl.DataFrame, Places]]:
-            for chunk in self.source.chunks():
+            for chunk in self.measurements.chunks():
                 waiting.append(chunk.frame.select(map(chunk.frame.get_column, self.kept)))
                 yield self.measurements.of(chunk), chunk.places
 

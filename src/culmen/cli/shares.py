@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from culmen.cli import console
-from culmen.cli.measurements import Measurements
+from culmen.cli.measurements import Measurements, Unlabelled
 from culmen.files.chunk import Options, Origins
 from culmen.files.source import Files
 from culmen.fitting.cluster import connect
@@ -24,15 +24,17 @@ def run(
     level: float,
     scheduler: str | None,
     as_json: bool,
+    unlabelled: str | None,
 ) -> None:
     model = file.load(path)
     with Files(tables, options, model.schema.names) as source:
-        found, noted = shares_in(model, Measurements(model.schema, source), level, scheduler)
+        only = Unlabelled(unlabelled, source, model.classes) if unlabelled else None
+        found, noted = shares_in(model, Measurements(model.schema, source, only), level, scheduler)
     console.note(notes := [*source.notes, *noted.messages()])
     if as_json:
         console.show_json(found.to_dict() | {"notes": notes})
     else:
-        console.show(found.text())
+        console.present(found)
 
 
 class _Batches:
@@ -43,7 +45,7 @@ class _Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         measurements, self.noted = self._measurements, Mismatches()
-        for chunk in measurements.source.chunks(sorted(measurements.numbers)):
+        for chunk in measurements.chunks(sorted(measurements.numbers)):
             values = measurements.values(chunk, self.noted)
             yield of_one_class(measurements.schema, values, self.origins.of(chunk))
 

@@ -24,7 +24,7 @@ from culmen.kernels.threads import thread_count
 from culmen.model import describe, file
 from culmen.model.grouped import narrowed
 from culmen.model.model import Model
-from culmen.model.recipe import make_recipe, user_priors
+from culmen.model.recipe import make_recipe, set_priors, user_priors
 from culmen.shares.result import Shares
 from culmen.tables.cells import is_dask
 from culmen.tables.convert import scoring_values
@@ -235,7 +235,12 @@ class Classifier(NamedColumns, ClassifierMixin, BaseEstimator):
         """A copy with other priors, or those that `estimate_shares` found. Nothing is refitted."""
         priors = priors.priors if isinstance(priors, Shares) else priors
         other = copy.copy(self)
-        other.priors, other._model = priors, self.model_.with_priors(priors)
+        model, own = self.model_, priors
+        if model.weightless and len((recipe := set_priors(model.recipe, priors)).priors) == len(
+            self.classes_
+        ):
+            own = user_priors(narrowed(recipe, self.classes_.tolist(), model.classes))
+        other.priors, other._model = priors, model.with_priors(own)
         return other
 
     def sample(self, n: int, random_state: Any = None) -> tuple[Any, np.ndarray]:

@@ -12,7 +12,7 @@ from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.families.base import named
 from culmen.families.recipe import Recipe
-from culmen.families.registry import NORMAL
+from culmen.families.registry import FAMILIES, NORMAL
 from culmen.fitting.fit import summarize_source
 from culmen.model import indicators
 from culmen.model.estimate import estimate
@@ -182,6 +182,15 @@ class NaiveBayes(FixedClassifier):
         self.families = families
         self.smoothing = smoothing
         self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.families, str) and (family := FAMILIES.get(self.families)):
+            tags.input_tags.sparse = family.support.discrete and not (
+                family.has_levels or family.is_text
+            )
+            tags.input_tags.positive_only = family.support.least >= 0
+        return tags
 
     @classmethod
     def _wrap(cls, model: Model) -> Self:

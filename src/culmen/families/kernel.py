@@ -33,6 +33,8 @@ _NODES = 2048
 _EXACT = 128
 """Up to so many values of a class each keep their own kernel."""
 _PER_BANDWIDTH = 4
+_WIDEST = 1.5
+"""In interquartile ranges, the most that a deviation counts for, so that no typo sets it."""
 _LEAST = 1e-100
 
 
@@ -267,17 +269,21 @@ class Tallies(BlockSummary, frozen=True, tag="tallies"):
         found = self.moments.estimate(context)
         if not isinstance(normal := found.density, Independent):
             return found
-        widths = np.sqrt(normal.variance) * np.maximum(self.observed[:, found.columns], 1.0) ** -0.2
+        spreads = np.sqrt(normal.variance)
+        factors = np.maximum(self.observed[:, found.columns], 1.0) ** -0.2
 
         def curve(c: int, i: int, tally: Tally) -> Curve:
             if not (kept := tally.weights[c] > 0).any():
-                return Curve(normal.mean[c, [i]], np.ones(1), float(widths[c, i]))
-            return Curve.of(
-                tally.nodes[kept], tally.weights[c, kept], float(widths[c, i]), tally.step
+                return Curve(normal.mean[c, [i]], np.ones(1), float(spreads[c, i]))
+            x, weights = tally.nodes[kept], tally.weights[c, kept]
+            quartiles = np.interp(
+                [0.25, 0.75], (np.cumsum(weights) - weights / 2) / weights.sum(), x
             )
+            spread = min(spreads[c, i], _WIDEST * np.ptp(quartiles) or np.inf)
+            return Curve.of(x, weights, float(spread * factors[c, i]), tally.step)
 
         used = [self.tallies[j] for j in found.columns.tolist()]
-        rows = (tuple(curve(c, *pair) for pair in enumerate(used)) for c in range(len(widths)))
+        rows = (tuple(curve(c, *pair) for pair in enumerate(used)) for c in range(len(spreads)))
         return found._replace(density=Kernels(tuple(rows)))
 
     def means(self) -> np.ndarray:

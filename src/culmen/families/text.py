@@ -34,9 +34,9 @@ def bags_of(values: Values, j: int) -> tuple[Bags, np.ndarray]:
 
 
 def rows_with(bags: Bags, documents: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """How many rows have each word. A whole weight is so many rows, and any other is one."""
+    """How many rows have each word, whatever they weigh above 0."""
     counts = bags.counts
-    rows = np.bincount(documents, np.where(weights % 1 == 0, weights, 1.0), counts.shape[0])
+    rows = np.bincount(documents, weights > 0, counts.shape[0])
     return np.bincount(counts.indices, np.repeat(rows, np.diff(counts.indptr)), counts.shape[1])
 
 

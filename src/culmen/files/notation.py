@@ -140,16 +140,25 @@ class Notation(NamedTuple):
         if not len(rows):
             return values
         odd = cells.gather(rows).str.normalize("NFKC")
+        other = _OTHER[mark]
+        # Once the other mark has been seen, 1,234 could be meant either way.
+        mixable = not odd.str.contains(_TWO_WAYS).any()
+        if self.told == other and mixable:
+            stray = odd.str.contains(f"^[-+]?[0-9]*[{other}][0-9]+$")
+            odd = odd.str.replace(other, mark, literal=True).zip_with(stray, odd)
         if len(bad := (~odd.str.contains(_WRITTEN[mark])).arg_true()):
             row = int(rows[bad[0]])
             problem = "is a formula that failed" if cells[row] in FAILED else "is not a number"
+            advice = f"Correct it, or give --missing if it stands for a gap{remedy}."
             if is_number(cells[row]):
                 problem = f"does not use the column's decimal mark, {mark!r}"
-            advice = f"Correct it, or give --missing if it stands for a gap{remedy}."
+                if mixable and self.told != other:
+                    word = "comma" if other == "," else "point"
+                    advice = f"Correct it, or add --decimal {word} to take both marks."
             if cells[row] in FAILED:
                 advice = f"Correct it, or add --missing {cells[row]!r} to take it as a gap."
             raise CellError(row, name, f"{text[row][:60]!r} {problem}. {advice}")
-        odd = odd.str.replace_all(f"[{_OTHER[mark]}{_SPACE}]", "")
+        odd = odd.str.replace_all(f"[{other}{_SPACE}]", "")
         odd = odd.str.replace_many([",", "\u2212"], [".", "-"])
         return values.scatter(rows, odd.cast(pl.Float64, strict=False))
 

@@ -18,6 +18,7 @@ from culmen.tables import cells
 from culmen.tables.categories import UNKNOWN_SEX, are_sexes, is_sex_name, sex_key, spelling_key
 from culmen.tables.schema import check_levels, find, fold
 
+SEX_INITIALS = {"m": "male", "f": "female"}
 _VOTERS = 10_000
 """The first rows, whose commonest spelling wins. Later categories keep the first one met."""
 
@@ -136,7 +137,7 @@ class Labels(Spelling):
         if sexes or is_sex_name(self.name):
             self._key = sex_key
         if sexes:
-            self._spelt_out = {word[0]: typed[word] for word in ("male", "female") if word in typed}
+            self._spelt_out = {k: typed[word] for k, word in SEX_INITIALS.items() if word in typed}
         # Beside a single class, "unknown" has to be the other one.
         if sum(not self._is_unknown(text, typed) for text in typed) > 1:
             self._first = set(typed)

@@ -79,11 +79,14 @@ class Training:
             None if name is None else names[find(name, names)]
             for name in (choices.weights, None if self.independent else choices.groups)
         )
-        self._by = [names[find(name, names)] for name in split_list(choices.by, names)]
-        self.by = name_of_by(self._by, names) if self._by else None
-        roles = [name for name in (self.target, self.weights, *self._by, self.groups) if name]
-        if len(set(roles)) < len(roles):
-            raise DataError("--target, --weights, --by and --groups each need a column of its own.")
+        self.by_columns = [names[find(name, names)] for name in split_list(choices.by, names)]
+        self.by = name_of_by(self.by_columns, names) if self.by_columns else None
+        given = [("--target", self.target), ("--weights", self.weights), ("--groups", self.groups)]
+        given += [("--by", name) for name in self.by_columns]
+        roles = [name for _, name in given if name]
+        for twice in (name for name in roles if roles.count(name) > 1):
+            options = " and ".join(option for option, name in given if name == twice)
+            raise DataError(f"{options} name {twice!r}, but each needs a column of its own.")
         head = source.head(SURVEY_ROWS)
         if not sum(chunk.frame.height for chunk in head):
             raise DataError(f"{source.name} has column names, but no rows.")
@@ -107,7 +110,7 @@ class Training:
         self._zero_is_gap: list[str] = []
         self._choose(self._spread(head), choices, categorical, roles)
         missing = head[0].notation.missing
-        spelt = [*self.categories, *self._by]
+        spelt = [*self.categories, *self.by_columns]
         self._spellings = {
             name: Spelling(survey(head, name).cast(pl.String), missing) for name in spelt
         }
@@ -183,6 +186,13 @@ class Training:
                 if not verdict.provisional and reason != "empty":
                     self.set_aside.append(name)
                 continue
+            if (
+                name in insisted - categorical
+                and not verdict.profile.numeric
+                and _is_prose(head, name)
+            ):
+                self.texts.append(name)
+                continue
             self.features.append(name)
             if name in categorical:
                 self.categories.append(name)
@@ -190,9 +200,7 @@ class Training:
                 self._settle_kind(head, name, verdict.profile, found)
         if not (self.features or self.texts):  # Text is used unasked only if it is all there is.
             unused = (name for name in self.set_aside if not profiles[name].numeric)
-            self.texts = [
-                name for name in unused if are_prose(survey(head, name).cast(pl.String).to_list())
-            ]
+            self.texts = [name for name in unused if _is_prose(head, name)]
             self.set_aside = [name for name in self.set_aside if name not in self.texts]
             self.left_out = {k: why for k, why in self.left_out.items() if k not in self.texts}
         self.features += self.texts
@@ -262,7 +270,7 @@ class Training:
                     )
 
     def _schema(self) -> Schema:
-        names = (*self._by, *self.features)
+        names = (*self.by_columns, *self.features)
         special = dict.fromkeys(self._spellings, CATEGORICAL) | dict.fromkeys(self.texts, TEXT)
         families = tuple(special.get(name, NORMAL).name for name in names)
         levels: dict[str, tuple[str, ...]] = {name: () for name in names if name in self._spellings}
@@ -343,6 +351,10 @@ class Training:
 def _spelt(spelling: Spelling, chunk: Chunk) -> Distinct:
     typed = chunk.frame[spelling.name]
     return spelling.distinct(typed if typed.dtype == pl.String else chunk.text(spelling.name))
+
+
+def _is_prose(head: list[Chunk], name: str) -> bool:
+    return are_prose(survey(head, name).drop_nulls().head(2_000).cast(pl.String).to_list())
 
 
 def _named(patterns: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -49,18 +49,19 @@ def open_source(
     n_jobs: int | None = None,
 ) -> Source:
     """A training table. `by` is the name or position of a column; `like` is a schema to keep to."""
+    grouping = 0 if by is None else len(by) if isinstance(by, list | tuple) else 1
     if (parts := open_parts(X, y, weights, n_jobs)) is None:
         X, y, weights = in_memory(X, y, weights)
         if by is not None:
             families, by = _with_group(families, by, open_table(X).names)
         batch = training_batch(
-            X, y, weights, families=families, kind=kind, like=like, n_jobs=n_jobs
+            X, y, weights, families=families, kind=kind, grouping=grouping, like=like, n_jobs=n_jobs
         )
         return Memory(batch, by, n_jobs)
     require_columns(head := parts.head())
     if by is not None:
         families, by = _with_group(families, by, head.names)
-    schema, guessed = (like, set()) if like else choose_families(head, families, kind)
+    schema, guessed = (like, set()) if like else choose_families(head, families, kind, grouping)
     read = partial(training_batch, like=schema, n_jobs=parts.part_jobs)
     return parts.source(read, Layout(schema, by, guessed))
 

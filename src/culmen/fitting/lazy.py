@@ -11,6 +11,7 @@ import polars as pl
 
 from culmen.errors import DataError, located, warn
 from culmen.fitting.sources import Layout, Read, Source, Stream
+from culmen.model.training import JUDGED
 from culmen.tables.batch import Batch
 from culmen.tables.cells import is_dask
 from culmen.tables.convert import Mismatches, scoring_values
@@ -106,6 +107,9 @@ class Query:
         self._features = [name for name in self._features if name not in names]
 
     def head(self) -> Table:
+        """Types alone tell the families, but only rows tell sentences from categories."""
+        if any(self._types[name] == pl.String for name in self._features):
+            return open_table(self._X.select(self._features).head(JUDGED).collect())
         return open_table(self._types.to_frame()[self._features])
 
     def source(self, read: Read, layout: Layout) -> Source:

@@ -65,7 +65,8 @@ def estimate(
     priors = resolve_priors(recipe, classes, summary.counts, strict=not partial)
     reserve, summary = summary.reserve, summary.settled(n_jobs)
     if recipe.auto_shrinkage and NORMAL.name in summary.blocks:
-        recipe = replace(recipe, shrinkage=best_shrinkage(summary.moments))
+        worth = 1.0 if summary.cases is None else summary.cases.sum() / summary.counts.sum()
+        recipe = replace(recipe, shrinkage=best_shrinkage(summary.moments, worth))
     terms: list[Term] = []
     notes: list[str] = []
     observed: dict[int, np.ndarray] = {}

@@ -18,7 +18,7 @@ def make_recipe(
     *,
     priors: Any = None,
     estimate: str = "unbiased",
-    shrinkage: float | str = 0.0,
+    shrinkage: float | str | None = 0.0,
     pooling: float = 0.0,
     smoothing: float = 1.0,
     random_state: Any = 0,
@@ -28,7 +28,11 @@ def make_recipe(
             f"estimate must be one of {listing(get_args(Estimator))}, not {estimate!r}."
         )
     # Until rows settle it, it is only known to be some.
-    auto, shrinkage = (True, 0.5) if str(shrinkage) == "auto" else (False, shrinkage)
+    auto, shrinkage = (
+        (True, 0.5)
+        if str(shrinkage) == "auto"
+        else (False, 0.0 if shrinkage is None else shrinkage)
+    )
     for name, value in [("shrinkage", shrinkage), ("pooling", pooling)]:
         if not isinstance(value, Real) or not 0 <= value <= 1:
             also = ", or 'auto'" if name == "shrinkage" else ""

@@ -23,7 +23,15 @@ from culmen.tables.values import SparseRows, as_columns
 
 Families: TypeAlias = str | Mapping[Any, str] | None
 
-_JUDGED = 200
+JUDGED = 200
+"""The rows by which strings are told from sentences."""
+_SENTENCE = 12
+_REMEDIES = {
+    "dates or times": "To use one, turn it into numbers, such as the day of the year.",
+    "sentences": (
+        "To learn from its words, give BayesClassifier or NaiveBayes families={name: 'text'}."
+    ),
+}
 _DENSE_COLUMNS = 300
 """Past this, the default model takes a sparse table with no negative value for counts of words."""
 
@@ -35,6 +43,7 @@ def training_batch(
     *,
     families: Families = None,
     kind: Kind | None = None,
+    grouping: int = 0,
     like: Schema | None = None,
     n_jobs: int | None = None,
 ) -> Batch:
@@ -46,10 +55,10 @@ def training_batch(
     classes, codes = encode_labels(y, n_jobs)
     if len(codes) != table.count:
         raise DataError(f"There are {table.count:,} rows but {len(codes):,} labels.")
-    schema, guessed = (like, set()) if like else choose_families(table, families, kind)
+    schema, guessed = (like, set()) if like else choose_families(table, families, kind, grouping)
     schema, values = training_values(table, schema, guessed, n_jobs)
     if isinstance(values, SparseRows) and NORMAL.columns(schema):
-        remedy = "Use fewer rows, or NaiveBayes(families='bernoulli')."
+        remedy = "Use fewer rows, or counts that are never negative, as with alternate_sign=False."
         limits.require(
             values.count * values.width, limits.TABLE_CELLS, "cells to make dense", remedy
         )
@@ -64,9 +73,12 @@ def require_columns(table: Table) -> None:
 
 
 def choose_families(
-    table: Table, asked: Families, kind: Kind | None = None
+    table: Table, asked: Families, kind: Kind | None = None, grouping: int = 0
 ) -> tuple[Schema, set[str]]:
-    """A schema with no levels yet, and the strings that were merely assumed to be categories."""
+    """A schema with no levels yet, and the strings that were merely assumed to be categories.
+
+    `grouping` is how many of the columns only name groups.
+    """
     if not isinstance(asked, str | Mapping | None):
         raise DataError("families must be one family's name, or map columns to such names.")
     usual = _family(asked) if isinstance(asked, str) else NORMAL
@@ -84,10 +96,13 @@ def choose_families(
             elif holds != "number":
                 given[j] = CATEGORICAL
                 guessed |= {name} if holds == "strings" else set()
-    kept = _without(table, dates) if dates else range(len(table.names))
-    alone = len(kept) == len(guessed) == 1 and kind and TEXT.name in families_of(kind)
-    if alone and are_prose(cells.as_strings(table.column(kept[0])[:_JUDGED]).to_list()):
-        given[kept[0]], guessed = TEXT, set()
+    prose = [name for name in guessed if kind and _is_prose(table.column(table.names.index(name)))]
+    dropped = {"dates or times": dates, "sentences": sorted(prose)}
+    alone = len(prose) + len(dates) + grouping == len(table.names)
+    if alone and kind and TEXT.name in families_of(kind):
+        given |= {table.names.index(name): TEXT for name in dropped.pop("sentences")}
+    kept = _without(table, dropped) if dates or prose else range(len(table.names))
+    guessed.difference_update(prose)
     if kind and (barred := {f.name for f in (usual, *given.values())} - {*families_of(kind)}):
         raise DataError(f"Only NaiveBayes takes the family {listing(sorted(barred))}.")
     if not (given or dates or usual.has_levels):
@@ -111,13 +126,24 @@ def _of_sparse(rows: SparseRows, usual: Family, kind: Kind | None) -> Family:
     return usual
 
 
-def _without(table: Table, dates: list[str]) -> list[int]:
+def _without(table: Table, dropped: Mapping[str, list[str]]) -> list[int]:
     """The places of the other columns."""
-    remedy = "To use one, turn it into numbers, such as the day of the year."
-    if len(dates) == len(table.names):
-        raise DataError(f"No column is left to learn from: all are dates. {remedy}")
-    warn(f"Left out, since it holds dates or times: {listing(dates)}. {remedy}")
-    return [j for j, name in enumerate(table.names) if name not in dates]
+    kept = [j for j, name in enumerate(table.names) if not any(name in d for d in dropped.values())]
+    for what, names in dropped.items():
+        if names and not kept:
+            raise DataError(f"No column is left to learn from: all are {what}. {_REMEDIES[what]}")
+        if names:
+            warn(f"Left out, since it holds {what}: {listing(names)}. {_REMEDIES[what]}")
+    return kept
+
+
+def _is_prose(column: Any) -> bool:
+    """The first few cells rule out most columns, and spare small fits the rest."""
+    first = column[:10].to_list() if hasattr(column, "to_list") else list(column[:10])
+    texts = [cell for cell in first if isinstance(cell, str) and cell]
+    if texts and max(map(len, texts)) < _SENTENCE:
+        return False
+    return are_prose(cells.as_strings(column[:JUDGED]).to_list())
 
 
 def _family(name: Any) -> Family:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib.style
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from culmen import forks
@@ -52,7 +53,7 @@ class Drawing(NamedTuple):
     def images(self, *formats: str) -> list[bytes]:
         """Drawn in Matplotlib's default style, whatever the user's is."""
         with _DRAWING, matplotlib.style.context(["default", _SETTINGS]):
-            figure = Figure(self.size)
+            figure = FigureCanvasSVG(Figure(self.size)).figure
             self.draw(ax=figure.add_axes((0.13, 0.13, 0.85, 0.82)))
             return [_saved(figure, form) for form in formats]
 
@@ -68,9 +69,8 @@ def _saved(figure: Figure, form: str) -> bytes:
     with warnings.catch_warnings():
         if form == "svg":  # Its viewer sets the text, and has fonts that Matplotlib lacks.
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(
-            out, format=form, bbox_inches="tight", pad_inches=0.06, metadata=_UNDATED[form]
-        )
+        box = figure.get_tightbbox().padded(0.06)  # Asking for "tight" would draw it twice.
+        figure.savefig(out, format=form, bbox_inches=box, metadata=_UNDATED[form])
     return out.getvalue()
 
 

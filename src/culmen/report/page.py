@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
+
+import jinja2
 
 from culmen.plot import style
 from culmen.text.document import Block, Heading, Mark, Pictures
@@ -77,10 +80,8 @@ def _runs(parts: Sequence[Part]) -> list[list[Part]]:
     return runs
 
 
-def render(title: str, about: str, verdict: str, sections: Sequence[Chapter]) -> str:
-    """The whole page. Chapters with no parts are left out."""
-    import jinja2
-
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("culmen.report"),
         autoescape=True,
@@ -88,8 +89,19 @@ def render(title: str, about: str, verdict: str, sections: Sequence[Chapter]) ->
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["kind"] = lambda part: type(part).__name__
-    environment.filters["runs"] = _runs
+    environment.filters.update(kind=lambda part: type(part).__name__, runs=_runs)
+    environment.globals["sure"] = SURE
+    return environment
+
+
+def render(title: str, about: str, verdict: str, sections: Sequence[Chapter]) -> str:
+    """The whole page. Chapters with no parts are left out."""
     filled = [section for section in sections if section.parts]
-    template = environment.get_template("report.html")
-    return template.render(title=title, about=about, verdict=verdict, sections=filled, sure=SURE)
+    template = _environment().get_template("report.html")
+    return template.render(title=title, about=about, verdict=verdict, sections=filled)
+
+
+def fragment(blocks: Iterable[Block]) -> str:
+    """Some blocks as the report shows them, for another page that has its style sheet."""
+    show = vars(_environment().get_template("blocks.html").module)["block"]
+    return "".join(map(show, blocks))

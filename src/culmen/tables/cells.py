@@ -90,6 +90,8 @@ def kind_of(column: Any) -> Literal["number", "category", "strings", "other"]:
         return "strings" if dtype == pl.String else "other"
     if dtype.kind in "iuf" or dtype.name.startswith("decimal"):
         return "number"
+    if dtype.name.startswith("period"):
+        return "other"
     if dtype.kind == "b" or dtype.name == "category":
         return "category"
     if dtype.name == "object":
@@ -255,7 +257,12 @@ def as_strings(column: Any) -> Any:
         return column
     cells = np.asarray(column, object).tolist() if not isinstance(column, pl.Series) else None
     if cells is not None and set(map(type, cells)) <= {str, type(None)}:
-        return pl.Series(cells, dtype=pl.String)
+        # Half of a surrogate pair, as in a cut emoji, is no text that Polars can hold.
+        whole = (
+            text if not text or text.isascii() else text.encode(errors="replace").decode()
+            for text in cells
+        )
+        return pl.Series(list(whole), dtype=pl.String)
     found = distinct(column)
     codes = found.codes(np.arange(len(found.values), dtype=np.int32))
     return pl.Series(found.texts, dtype=pl.String).gather(codes)

@@ -101,4 +101,4 @@ def are_prose(cells: Sequence[str | None]) -> bool:
     wordy = sum(max(len(text.split()), len(text.encode()) // 12) for text in texts) >= 3 * len(
         texts
     )
-    return wordy and 2 * len(set(texts)) > len(texts) > 1
+    return wordy and 2 * len(set(texts)) > max(len(texts), 20)

@@ -72,10 +72,11 @@ def textbook(moments: JointMoments, recipe: Recipe) -> Covariances:
     return Covariances(matrix, df, bias, factor, np.asarray(failed))
 
 
-def best_shrinkage(moments: JointMoments) -> float:
+def best_shrinkage(moments: JointMoments, worth: float) -> float:
     """Schäfer and Strimmer's: the sampling variance of the correlations over their sum of squares.
 
     The variances are those of normal theory, which need nothing that the moments do not hold.
+    `worth` is the cases for each unit of weight.
     """
     noise = signal = 0.0
     for scatter, df, varies in zip(moments.scatter, moments.df, moments.spread, strict=True):
@@ -84,7 +85,7 @@ def best_shrinkage(moments: JointMoments) -> float:
         np.fill_diagonal(squares, 1.0)
         # Each matrix counts by its degrees of freedom.
         noise += ((1 - squares) ** 2).sum()
-        signal += df * (squares.sum() - len(sd))
+        signal += df * worth * (squares.sum() - len(sd))
     return float(np.clip(noise / signal, 1e-6, 1.0)) if signal > 0 else 1.0
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -73,6 +74,7 @@ def _work(pipe: Connection, folder: Path, warm_up: Callable[[], Iterator[bool]])
     os.chdir(folder)
     # Whatever a stopped job leaves is then cleared with the rest.
     tempfile.tempdir = tempfile.mkdtemp(prefix=".", dir=folder)
+    gc.set_threshold(20_000)  # Or it would walk the libraries' objects many times in a study.
     warming = warm_up()
     with suppress(EOFError, OSError):
         while True:

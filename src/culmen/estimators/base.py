@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import os
 import warnings
 from collections.abc import Callable
 from itertools import compress
@@ -15,13 +14,14 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from culmen.errors import DataError, listing, warn
 from culmen.estimators.columns import NamedColumns
+from culmen.estimators.exports import Exports
 from culmen.estimators.results import Explanation, shares_of
 from culmen.families.recipe import Kind, Recipe
 from culmen.fitting.inputs import open_source
 from culmen.fitting.scoring import accuracy, interval_ends, scored
 from culmen.fitting.sources import Source
 from culmen.kernels.threads import thread_count
-from culmen.model import describe, file
+from culmen.model import describe
 from culmen.model.grouped import narrowed
 from culmen.model.model import Model
 from culmen.model.recipe import make_recipe, set_priors, user_priors
@@ -38,7 +38,7 @@ NEVER = -1e300
 """The score of an impossible class. scikit-learn's metrics refuse an infinite one."""
 
 
-class Classifier(NamedColumns, ClassifierMixin, BaseEstimator):
+class Classifier(NamedColumns, Exports, ClassifierMixin, BaseEstimator):
     """The members that all of culmen's estimators share."""
 
     kind: ClassVar[Kind]
@@ -262,26 +262,9 @@ class Classifier(NamedColumns, ClassifierMixin, BaseEstimator):
         frame = pl.DataFrame([column(name, rows[:, j]) for j, name in enumerate(schema.names)])
         return like(frame, self._library), self.model_.labels[codes]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `culmen.load` and the command line."""
-        file.save(self.model_, path)
-
-    def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write a graph with an input for each column, and the output `probabilities`."""
-        from culmen.export.onnx import to_onnx
-
-        to_onnx(self.model_, path)
-
-    def to_sql(
-        self, table: str, dialect: str = "sqlite", certainty: float | None = None, costs: Any = None
-    ) -> str:
-        """A query that scores `table`, for "sqlite", "duckdb" or "postgres".
-
-        With a `certainty` or `costs`, it also gives `decision`.
-        """
-        from culmen.export.sql import to_sql
-
-        return to_sql(self.model_, table, dialect, certainty, costs)
+    @property
+    def _fitted(self) -> Model:
+        return self.model_
 
 
 def _likeliest(model: Model, values: Values, n_jobs: int | None) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import os
 from typing import Any, Self, cast
 
 import numpy as np
@@ -13,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from culmen.errors import DataError, warn
 from culmen.estimators.base import Classifier
 from culmen.estimators.columns import NamedColumns
+from culmen.estimators.exports import Exports
 from culmen.estimators.results import Explanation, shares_of
 from culmen.fitting.fit import fit
 from culmen.fitting.scoring import accuracy, interval_ends, scored
 from culmen.fitting.sources import Source
-from culmen.model import file
 from culmen.model.grouped import Grouped
 from culmen.model.recipe import user_priors
 from culmen.shares.result import Shares
@@ -34,7 +33,7 @@ def _likeliest(model: Grouped, values: Values, n_jobs: int | None, objects: bool
     return np.where(lost, np.array(None), labels) if objects or lost.any() else np.asarray(labels)
 
 
-class PerGroup(NamedColumns, ClassifierMixin, BaseEstimator):
+class PerGroup(NamedColumns, Exports, ClassifierMixin, BaseEstimator):
     """A model for each value of a column, such as one for each species or colony.
 
     A row whose group is missing, or was not seen in training, gets no call.
@@ -152,24 +151,3 @@ class PerGroup(NamedColumns, ClassifierMixin, BaseEstimator):
         other.model_ = self._fitted.with_priors(priors)
         other.model = clone(self.model).set_params(priors=priors)
         return other
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write every group's model to one JSON file."""
-        file.save(self._fitted, path)
-
-    def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write a graph with an input for each column, and the output `probabilities`."""
-        from culmen.export.onnx import to_onnx
-
-        to_onnx(self._fitted, path)
-
-    def to_sql(
-        self, table: str, dialect: str = "sqlite", certainty: float | None = None, costs: Any = None
-    ) -> str:
-        """A query that scores `table`, for "sqlite", "duckdb" or "postgres".
-
-        With a `certainty` or `costs`, it also gives `decision`.
-        """
-        from culmen.export.sql import to_sql
-
-        return to_sql(self._fitted, table, dialect, certainty, costs)

@@ -23,8 +23,8 @@ class Account(Printable):
     """The rows, columns and classes of a fit."""
 
     def __init__(self, table: Training, result: Study) -> None:
-        lines, self.files = table.origins.locate(result.batch.origins)
-        self.table, self.result = table, replace(result, lines=lines, files=self.files)
+        lines, files = table.origins.locate(result.batch.origins)
+        self.table, self.result = table, replace(result, lines=lines, files=files)
         self.left_out = table.left_out
         self.rows, self.counts = result.rows_read, result.counts
         self.models = list(result.fitted.members.values())
@@ -108,9 +108,11 @@ class Account(Printable):
     def suspect_files(self) -> str:
         """A line to follow the first suspects, since a line number alone does not find them."""
         rows, lines = [suspect.row for _, suspect in self.result.flagged[:5]], self.result.lines
-        if self.files is None or lines is None or not rows:
+        if self.result.files is None or lines is None or not rows:
             return ""
-        return f"\nThey are at {', '.join(f'{self.files[row]}:{lines[row]}' for row in rows)}."
+        return (
+            f"\nThey are at {', '.join(f'{self.result.files[row]}:{lines[row]}' for row in rows)}."
+        )
 
     def hints(self) -> list[str]:
         return [*self._zeros(), *self._codes()]
@@ -136,9 +138,9 @@ class Account(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         table, priors, found = self.table, self.priors, self.result.to_dict()
-        if self.files is not None:
+        if self.result.files is not None:
             for suspect in found["suspects"]:
-                suspect["file"] = self.files[suspect["row"]]
+                suspect["file"] = self.result.files[suspect["row"]]
         return {
             "target": table.target,
             "model": self.result.fitted.recipe.kind,

@@ -8,6 +8,7 @@ from culmen.errors import DataError, listing
 from culmen.files.chunk import Chunk
 from culmen.files.source import Files
 from culmen.files.spelling import SEX_INITIALS
+from culmen.model.grouped import Fitted
 from culmen.tables.categories import Levels, are_sexes, spelling_key
 from culmen.tables.cells import level_text
 from culmen.tables.convert import Mismatches, scoring_values
@@ -15,7 +16,7 @@ from culmen.tables.schema import Label, Schema, find, match
 from culmen.tables.values import Values
 
 
-class Unlabelled:
+class _Unlabelled:
     """Picks the rows in which a column names none of a model's classes."""
 
     def __init__(self, column: str, source: Files, classes: Sequence[Label]) -> None:
@@ -43,8 +44,10 @@ class Unlabelled:
 class Measurements:
     """The model says what kind each column is."""
 
-    def __init__(self, schema: Schema, source: Files, unlabelled: Unlabelled | None = None) -> None:
-        self.schema, self.source, self._unlabelled = schema, source, unlabelled
+    def __init__(self, model: Fitted, source: Files, unlabelled: str | None = None) -> None:
+        """With `unlabelled`, only the rows that have no class in that column are read."""
+        self.schema, self.source = (schema := model.schema), source
+        self._unlabelled = _Unlabelled(unlabelled, source, model.classes) if unlabelled else None
         self.columns = _columns(schema, source.names)
         """The table's name for each of the model's columns that it has."""
         self.numbers = {column for name, column in self.columns.items() if schema.is_number(name)}

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from culmen.cli import arguments, console
-from culmen.cli.measurements import Measurements, Unlabelled
+from culmen.cli.measurements import Measurements
 from culmen.errors import listing
 from culmen.files import writers
 from culmen.files.chunk import Options, Places
@@ -45,10 +45,7 @@ def run(
         model = model.with_priors(arguments.priors(settings.priors, model.classes))
     with Files(tables, options, model.schema.names) as source:
         writers.check_outputs([output], [path, *source.paths])
-        only = (
-            Unlabelled(settings.unlabelled, source, model.classes) if settings.unlabelled else None
-        )
-        measurements = Measurements(model.schema, source, only)
+        measurements = Measurements(model, source, settings.unlabelled)
         if estimated:
             model = _with_own_shares(model, measurements, settings.scheduler)
         scoring = _Scoring(model, measurements, settings)

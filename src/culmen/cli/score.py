@@ -64,7 +64,7 @@ def run(
     prices = arguments.costs(costs, model.classes)
     with Files(tables, options, [*choices.names, *model.schema.names]) as source:
         out.check([path, *source.paths])
-        measurements = Measurements(model.schema, source)
+        measurements = Measurements(model, source)
         columns = list(measurements.columns.values())
         if (target := source.names[find(choices.target, source.names)]) in columns:
             raise DataError(f"The model reads {target!r}, so that cannot be the target.")

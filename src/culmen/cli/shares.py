@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from culmen.cli import console
-from culmen.cli.measurements import Measurements, Unlabelled
+from culmen.cli.measurements import Measurements
 from culmen.files.chunk import Options, Origins
 from culmen.files.source import Files
 from culmen.fitting.cluster import connect
@@ -28,8 +28,7 @@ def run(
 ) -> None:
     model = file.load(path)
     with Files(tables, options, model.schema.names) as source:
-        only = Unlabelled(unlabelled, source, model.classes) if unlabelled else None
-        found, noted = shares_in(model, Measurements(model.schema, source, only), level, scheduler)
+        found, noted = shares_in(model, Measurements(model, source, unlabelled), level, scheduler)
     console.note(notes := [*source.notes, *noted.messages()])
     if as_json:
         console.show_json(found.to_dict() | {"notes": notes})
